@@ -1,0 +1,5 @@
+"""`python -m gfdb`."""
+
+from gfdb.frontends.shell.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""What every operation stands on: declarations, tables, schemas, threads and errors."""

@@ -1,0 +1,104 @@
+"""One decorated function declares an operation for Python, SQL, the shell and the reference.
+
+Tables come first and options are keyword-only. The docstring has a one-line summary, then any
+detail, `Args:` with a line per parameter, and `Example:` with one call on the demo's tables.
+"""
+
+import functools
+import inspect
+import re
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from gfdb.core.errors import OptionError, listing, suggestion
+from gfdb.core.parameters import Parameter
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Declaration:
+    function: Callable[..., Any]
+    lazy: bool = False
+    # For a scalar: its result type for each type that its first argument may have.
+    overloads: Mapping[Any, Any] = field(default_factory=dict)
+    is_macro: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @functools.cached_property
+    def _sections(self) -> dict[str, str]:
+        text = inspect.getdoc(self.function) or ""
+        pieces = ["", *re.split(r"^(Args|Example):\n", text, flags=re.MULTILINE)]
+        return dict(zip(pieces[::2], pieces[1::2], strict=True))
+
+    @property
+    def description(self) -> str:
+        return self._sections[""].strip()
+
+    @property
+    def example(self) -> str:
+        return self._sections["Example"].strip()
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        lines = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", self._sections["Args"], re.MULTILINE)
+        about = {name: " ".join(text.split()) for name, text in lines}
+        return {
+            name: Parameter.declared(parameter, about[name])
+            for name, parameter in inspect.signature(self.function).parameters.items()
+        }
+
+    @property
+    def result_names(self) -> tuple[str, ...]:
+        """The fields of the named tuple that it returns; none if it returns one table."""
+        return getattr(typing.get_type_hints(self.function)["return"], "_fields", ())
+
+    def bind(self, positional: typing.Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """Name each argument, check the options, and fill in the defaults."""
+        names = [p.name for p in self.parameters.values() if p.is_positional or self.overloads]
+        if len(positional) > len(names):
+            raise OptionError(
+                f"{self.name} takes {listing(names) or 'nothing'} by position; name the options."
+            )
+        given = dict(zip(names, positional, strict=False))
+        for name, value in named.items():
+            if name in given:
+                raise OptionError(f"{self.name} got {name} twice.")
+            if name not in self.parameters:
+                hint = suggestion(name, self.parameters) or f" It has {', '.join(self.parameters)}."
+                raise OptionError(f"{self.name} has no option {name}.{hint}")
+            given[name] = value
+        return {
+            name: parameter.check(given.get(name, parameter.default), self.name)
+            for name, parameter in self.parameters.items()
+        }
+
+
+def operation(*, lazy: bool = False) -> Callable[[Function], Function]:
+    """Declare a function from tables to a table, or to a named tuple of tables.
+
+    A `lazy` one is a reader: cheap to start again, and so streamed rather than kept.
+    """
+    return lambda function: _declare(function, Declaration(function, lazy=lazy))
+
+
+def scalar(
+    overloads: Mapping[Any, Any], *, is_macro: bool = False
+) -> Callable[[Function], Function]:
+    """Declare a function from Arrow arrays without NULLs to one array of the same length.
+
+    With `is_macro`, SQL uses the macro of that name, which the function itself evaluates.
+    """
+    return lambda function: _declare(
+        function, Declaration(function, overloads=overloads, is_macro=is_macro)
+    )
+
+
+def _declare(function: Function, declaration: Declaration) -> Function:
+    function.__dict__["declaration"] = declaration
+    return function

@@ -1,0 +1,185 @@
+"""DuckDB as gfdb sets it up: tables in, tables out, and errors of gfdb's own family."""
+
+import functools
+import itertools
+import re
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from gfdb.core.errors import GfdbError, SqlError, TableError
+from gfdb.core.executor import limited, thread_count
+from gfdb.core.macros import calls_in, macros, macros_for
+from gfdb.core.memory import default_budget
+from gfdb.core.table import Batches, Table
+
+Connection = duckdb.DuckDBPyConnection
+
+ROWS_PER_BATCH = 1 << 16
+
+
+def quote_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def quote_path(path: str) -> str:
+    """A file's name as a SQL string in which nothing is a wildcard."""
+    return quote_text(re.sub(r"([*?\[])", r"[\1]", path))
+
+
+class Engine:
+    """An in-memory database that loads macros as they are needed."""
+
+    def __init__(self) -> None:
+        spills = Path(tempfile.gettempdir()) / f"gfdb-{uuid.uuid4().hex}"  # DuckDB removes it
+        self.connection = duckdb.connect(
+            config={
+                "threads": thread_count(),
+                "memory_limit": f"{default_budget()}B",
+                "temp_directory": str(spills),
+                "arrow_large_buffer_size": True,
+                # It would find gfdb's local variables, not the caller's.
+                "python_enable_replacements": False,
+            }
+        )
+        self.connection.execute("SET enable_progress_bar = false")  # it draws on standard output
+        self.failures: list[BaseException] = []  # raised in Python, and garbled by DuckDB
+        self._macros: set[str] = set()
+        self._loading = threading.Lock()
+
+    def load_macros(self, names: set[str]) -> None:
+        with self._loading:
+            for name in macros_for(names):
+                if name not in self._macros:
+                    self.connection.cursor().execute(macros()[name])
+                    self._macros.add(name)
+
+    def expose(self, connection: Connection, name: str, table: Table) -> None:
+        """Make a table a temporary view. DuckDB reads Parquet itself, and so can skip rows."""
+        if table.parquet_files:
+            connection.execute(
+                f"CREATE OR REPLACE TEMP VIEW {quote_name(name)} AS {scan_sql(table)}"
+            )
+        else:
+            connection.register(name, _Stream(table, self.failures))
+
+    @contextmanager
+    def reporting(self, kind: type[GfdbError] = SqlError) -> Iterator[None]:
+        """Turn DuckDB's errors back into the ones that caused them, or into `kind`."""
+        self.failures.clear()
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError, RuntimeError) as error:
+            if self.failures:
+                raise self.failures[0] from None
+            if "Query interrupted" in str(error) or "INTERRUPT" in str(error):
+                raise KeyboardInterrupt from None
+            if getattr(error, "errno", None):
+                raise
+            raise kind(str(error).removeprefix("Invalid Input Error: ")) from None
+
+    def table(self, relation: duckdb.DuckDBPyRelation, kind: type[GfdbError] = SqlError) -> Table:
+        """A relation's rows. No other query may run on its connection while they are read."""
+        with self.reporting(kind):
+            schema = relation.limit(0).to_arrow_table().schema
+        names = _distinct(schema.names)
+        # A sum of integers has 128 bits, which most tools cannot read.
+        types = [
+            pa.int64() if str(sql_type) == "HUGEINT" else field.type
+            for field, sql_type in zip(schema, relation.types, strict=True)
+        ]
+
+        def batches() -> Batches:
+            with self.reporting(kind):
+                for batch in relation.to_arrow_reader(ROWS_PER_BATCH):
+                    yield batch.rename_columns(names).cast(table.schema)
+
+        table = Table.stream(pa.schema(zip(names, types, strict=True)), batches, label="the query")
+        return table
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Number repeated column names, as DuckDB does in a new table."""
+    taken: list[str] = []
+    for name in names:
+        numbered = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(1)))
+        taken.append(next(option for option in numbered if option not in taken))
+    return taken
+
+
+class _Stream:
+    """What DuckDB scans: unlike an Arrow reader, it can be scanned more than once."""
+
+    def __init__(self, table: Table, failures: list[BaseException]) -> None:
+        self.table, self.failures, self.threads = table, failures, thread_count()
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        reader = pa.RecordBatchReader.from_batches(self.table.schema, self._batches())
+        return reader.__arrow_c_stream__()
+
+    def _batches(self) -> Batches:
+        try:
+            yield from limited(self.table.batches(), self.threads)
+        except (Exception, KeyboardInterrupt) as error:
+            self.failures.append(error)
+            raise
+
+
+def scan_sql(table: Table) -> str:
+    files = ", ".join(map(quote_path, table.parquet_files))
+    columns = ", ".join(map(quote_name, table.columns))
+    return f"SELECT {columns} FROM read_parquet([{files}], hive_partitioning = false)"
+
+
+def query(sql: str, **tables: Table) -> Table:
+    """The result of one of gfdb's own queries over these tables. It runs when it is read."""
+    engine = Engine()
+    engine.load_macros(calls_in(sql))
+
+    @contextmanager
+    def result() -> Iterator[Table]:
+        with engine.connection.cursor() as cursor, engine.reporting(TableError):
+            for name, table in tables.items():
+                engine.expose(cursor, name, table)
+            yield engine.table(cursor.sql(sql), TableError)
+
+    def batches() -> Batches:
+        with result() as table:
+            yield from table.batches()
+
+    with result() as table:
+        return Table.stream(table.schema, batches)
+
+
+def query_rows(sql: str, **tables: Table) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = query(sql, **tables).collect().to_pylist()
+    return rows
+
+
+@functools.cache
+def _macro_engine() -> Engine:
+    return Engine()
+
+
+def evaluate(expression: str, columns: Mapping[str, pa.Array]) -> pa.Array:
+    """A SQL expression over some columns, so that Python can use a macro too."""
+    engine = _macro_engine()
+    engine.load_macros(calls_in(expression))
+    with engine.connection.cursor() as cursor, engine.reporting(TableError):
+        engine.expose(cursor, "arguments", Table.of(dict(columns)))
+        result = cursor.sql(f"SELECT {expression} FROM arguments").to_arrow_table()
+        return result.column(0).combine_chunks()

@@ -1,0 +1,96 @@
+"""The one pool of threads.
+
+The consumer's thread drives every generator and hands finished pieces of work to the pool, so a
+whole pipeline keeps to one thread budget. Within a piece of work, everything runs in line.
+"""
+
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_END: Any = object()
+_this_thread = threading.local()
+
+
+def available_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    """How many threads the current work may use."""
+    return getattr(_this_thread, "limit", None) or available_cores()
+
+
+@contextmanager
+def thread_limit(threads: int | None) -> Iterator[None]:
+    before = getattr(_this_thread, "limit", None)
+    _this_thread.limit = threads or before
+    try:
+        yield
+    finally:
+        _this_thread.limit = before
+
+
+def limited(items: Iterable[Item], threads: int | None) -> Iterator[Item]:
+    """Keep a lazy stream to a thread limit, whichever thread comes to read it."""
+    iterator = iter(items)
+    while True:
+        with thread_limit(threads):
+            item = next(iterator, _END)
+        if item is _END:
+            return
+        yield item
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "gfdb", setattr, (_this_thread, "limit", 1))
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, in order, with only a few items in flight."""
+    threads = thread_count()
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(threads).submit(work, item))
+            while pending and (len(pending) > threads + 1 or pending[0].done()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+def for_each(work: Callable[[Item], None], items: Iterable[Item]) -> None:
+    for _ in parallel_map(work, items):
+        pass
+
+
+def prefetch(items: Iterator[Item]) -> Iterator[Item]:
+    """Have the pool make each item of a serial stream while the one before is used."""
+    threads = thread_count()
+    if threads == 1:
+        return items
+    return _follow(_pool(threads), items, _pool(threads).submit(next, items, _END))
+
+
+def _follow(pool: ThreadPoolExecutor, items: Iterator[Item], coming: Future[Any]) -> Iterator[Item]:
+    while (item := coming.result()) is not _END:
+        coming = pool.submit(next, items, _END)
+        yield item

@@ -1,0 +1,41 @@
+"""How much memory may be used, and arrays from a pool that reuses its pages."""
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.errors import OptionError
+from gfdb.kernels.arrays import Array
+
+MEGABYTE = 1 << 20
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@functools.cache
+def default_budget() -> int:
+    """Half of what the machine, or the container, has."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in map(Path, _CONTAINER_LIMITS):
+        if path.exists() and (text := path.read_text().strip()).isdigit():
+            limits.append(int(text))
+    return min(limits) // 2
+
+
+def memory_budget(size: str | None) -> int:
+    """Bytes from text such as `500MB` or `4G`."""
+    if size is None:
+        return default_budget()
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT]?)I?B?\s*", size.upper())
+    if not match:
+        raise OptionError(f"memory must be a size such as 500MB or 4GB, not {size!r}.")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def empty(count: int, dtype: Any) -> Array:
+    """As `numpy.empty`. Arrow's pool keeps freed pages, which saves faulting them in again."""
+    return np.frombuffer(pa.allocate_buffer(int(count) * np.dtype(dtype).itemsize), dtype)

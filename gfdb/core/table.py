@@ -1,0 +1,159 @@
+"""A table as operations see it: a stream of Arrow batches that can be opened again."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import pyarrow as pa
+
+from gfdb.core.columns import repeated
+from gfdb.core.errors import TableError, listing
+from gfdb.core.executor import limited, parallel_map
+from gfdb.core.memory import MEGABYTE
+from gfdb.core.parameters import Takes
+from gfdb.core.schemas import BLOB, TEXT, kinds, plain_schema
+
+Batches = Iterator[pa.RecordBatch]
+
+BATCH_BYTES = 8 * MEGABYTE  # large enough to hide Python's cost, small enough to share out
+DEFAULT_SAMPLE = "sample"
+
+
+class Sample(NamedTuple):
+    """One sample's rows; `size` is about how many bytes they take where they are."""
+
+    name: str
+    table: "Table"
+    size: int
+    sources: Mapping[str, tuple[Path, ...]] | None = None  # the text files of each lane
+
+
+@dataclass(frozen=True)
+class Table:
+    schema: pa.Schema
+    scan: Callable[[list[str]], Iterable[pa.RecordBatch]]  # at least the named columns
+    label: str = "the table"
+    # What the source happens to know, for the fast paths:
+    parquet_files: tuple[str, ...] = ()
+    samples: Callable[[], list[Sample] | None] = lambda: None
+    is_sorted: bool = False  # by construction, in its kind's order and with its key unique
+    is_cheap: bool = False  # to read again
+
+    def __post_init__(self) -> None:
+        twice = [name for name, count in Counter(self.schema.names).items() if count > 1]
+        if twice:
+            raise TableError(f"{self.label} has two columns named {twice[0]}; rename one.")
+
+    @classmethod
+    def stream(
+        cls, schema: pa.Schema, batches: Callable[[], Iterable[Any]], **known: Any
+    ) -> "Table":
+        return cls(plain_schema(schema), lambda _: batches(), **known)
+
+    @classmethod
+    def of(cls, data: Any, schema: pa.Schema | None = None, **known: Any) -> "Table":
+        """From a dict of columns, or anything else that `pyarrow.table` takes."""
+        held = pa.table(data, schema=schema)
+        return cls.stream(held.schema, held.to_batches, is_cheap=True, **known)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.schema.names)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Batches:
+        """Batches of just these columns, in the schema's types, none empty and none huge."""
+        names = self.columns if columns is None else list(columns)
+        schema = pa.schema([self.schema.field(name) for name in names])
+        for batch in self.scan(names):
+            batch = batch.select(names)
+            if batch.schema != schema:
+                batch = batch.cast(schema)
+            pieces = round(batch.nbytes / BATCH_BYTES) or 1
+            rows = -(-batch.num_rows // pieces) or 1
+            for start in range(0, batch.num_rows, rows):
+                yield batch.slice(start, rows)
+
+    def collect(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), self.schema)
+
+    def map(self, schema: pa.Schema, work: Callable[[pa.RecordBatch], pa.RecordBatch]) -> "Table":
+        """Change each batch, on all threads."""
+        return Table.stream(schema, lambda: parallel_map(work, self.batches()), label=self.label)
+
+    def on_threads(self, threads: int | None) -> "Table":
+        """The same table, made with this many threads whoever reads it."""
+        if threads is None:
+            return self
+        return replace(self, scan=lambda columns: limited(self.batches(columns), threads))
+
+    def select(self, *columns: str) -> "Table":
+        return replace(self, schema=pa.schema([self.schema.field(name) for name in columns]))
+
+    def rename(self, names: Mapping[str, str]) -> "Table":
+        old = {names.get(name, name): name for name in self.columns}
+        schema = pa.schema([(new, self.schema.field(name).type) for new, name in old.items()])
+
+        def scan(columns: list[str]) -> Batches:
+            for batch in self.batches([old[name] for name in columns]):
+                yield batch.rename_columns(columns)
+
+        return Table(schema, scan, self.label, is_cheap=self.is_cheap)
+
+    def require(self, kind: str, *columns: str) -> "Table":
+        """The table with these columns of `kind` sure to be there, of its types, and not NULL.
+
+        Without a `sample` column, all rows are one sample. Other columns are kept.
+        """
+        wanted = {name: self._type_for(kind, name) for name in columns}
+        fields = {field.name: field.type for field in self.schema} | wanted
+        never_null = {name for name in columns if not kinds()[kind].columns[name].nullable}
+
+        def scan(names: list[str]) -> Batches:
+            present = [name for name in names if name in self.columns]
+            for batch in self.batches(present or self.columns[:1]):
+                arrays = [
+                    self._checked(batch[name], name, fields[name], name in never_null)
+                    if name in present
+                    else repeated(DEFAULT_SAMPLE, batch.num_rows)
+                    for name in names
+                ]
+                yield pa.record_batch(arrays, names)
+
+        def samples() -> list[Sample] | None:
+            known = self.samples()
+            return known and [s._replace(table=s.table.require(kind, *columns)) for s in known]
+
+        return replace(self, schema=pa.schema(fields), scan=scan, parquet_files=(), samples=samples)
+
+    def _type_for(self, kind: str, name: str) -> pa.DataType:
+        column = kinds()[kind].columns[name]
+        if name not in self.columns:
+            if name == "sample":
+                return TEXT
+            raise TableError(
+                f"{self.label} has no column {name}, as a {kind} table has. "
+                f"Its columns are {listing(self.columns, 12)}."
+            )
+        given = self.schema.field(name).type
+        is_label = column.storage != "letters" and pa.types.is_integer(given)
+        if not column.fits(given) and not is_label:
+            raise TableError(f"{self.label}: column {name} must be {column.type}, not {given}.")
+        return given if column.type == "kmer" and given == BLOB else column.arrow_type
+
+    def _checked(self, array: pa.Array, name: str, type: pa.DataType, never_null: bool) -> pa.Array:
+        if never_null and array.null_count:
+            raise TableError(f"{self.label}: column {name} has NULLs; filter those rows out.")
+        try:
+            return array if array.type == type else array.cast(type)
+        except pa.ArrowInvalid as error:
+            raise TableError(f"{self.label}: column {name}: {error}.") from None
+
+
+AnyTable = Annotated[Table, Takes()]
+Reads = Annotated[Table, Takes(("reads",))]
+Sequences = Annotated[Table, Takes(("sequences",))]
+ReadsOrSequences = Annotated[Table, Takes(("reads", "sequences"))]
+Queries = Annotated[Table, Takes(("reads", "sequences"), letters=True)]
+Kmers = Annotated[Table, Takes(("kmers",))]

@@ -1,0 +1,192 @@
+"""`convert`: any readable format to any writable one; into a folder, sample by sample."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gfdb.core.catalog import catalog
+from gfdb.core.errors import BatchError, GfdbError, OptionError, StoreError, listing
+from gfdb.core.table import Sample, Table
+from gfdb.formats.files import FASTA, FASTQ, PARQUET, file_size, is_piped, shown
+from gfdb.formats.inputs import open_files, resolve_paths
+from gfdb.formats.outputs import Target, write_table
+from gfdb.store.folder import (
+    check_folder_target,
+    commit_part,
+    commit_table,
+    committed_parts,
+    own_parts,
+)
+from gfdb.store.parquet_reader import ParquetFile
+from gfdb.store.parquet_writer import write_parquet
+from gfdb.store.provenance import Provenance
+from gfdb.store.samples import for_each_sample
+from gfdb.store.staging import refuse_existing, staging
+from gfdb.store.tables import is_single_file
+
+
+class Outcome(NamedTuple):
+    sample: str
+    status: str  # converted, unchanged or failed
+    rows: int | None
+    layout: str
+    error: str | None = None
+
+    def __str__(self) -> str:
+        rows = "" if self.rows is None else f", {self.rows:,} rows"
+        return f"{self.sample}: {self.status}{rows} ({self.layout})"
+
+
+def convert_paths(
+    sources: Sequence[str],
+    target: Target,
+    options: Mapping[str, Any],
+    overwrite: bool,
+    report: Callable[[Outcome], None],
+) -> list[Path]:
+    """`options` are those of `read_fastq` that the caller set. `report` hears of each sample."""
+    options = {name: value for name, value in options.items() if value is not None}
+    table = _open(sources, options)
+    samples = table.samples() if not table.parquet_files else None
+    provenance = Provenance("convert", options, {"source": list(sources)})
+    is_folder = target.format == PARQUET and not target.columns and not is_single_file(target.path)
+    if samples and is_folder:
+        _convert_samples(samples, target.path, provenance, overwrite, report)
+        return [target.path]
+    written = write_table(table, target, provenance, overwrite)
+    for sample in samples or []:
+        report(Outcome(sample.name, "converted", None, _layout(sample)))
+    return written
+
+
+def _open(sources: Sequence[str], options: Mapping[str, Any]) -> Table:
+    format, files = (FASTQ, []) if "sheet" in options else resolve_paths(sources)
+    if not options:
+        return open_files(format, files, listing(sources, 2))
+    if format not in (FASTQ, FASTA):
+        raise OptionError(f"{listing(options)} cannot be set for {format.name} input.")
+    reader = catalog()[f"read_{format.name.lower()}"].load()
+    table: Table = reader.function(**reader.bind([files or list(sources)], options))
+    return table
+
+
+def _convert_samples(
+    samples: list[Sample],
+    folder: Path,
+    provenance: Provenance,
+    overwrite: bool,
+    report: Callable[[Outcome], None],
+) -> None:
+    stored = _stored_samples(folder, samples[0].table, overwrite)
+    if stored is None and not overwrite:
+        raise refuse_existing(folder)
+    # An overwrite replaces the table in one commit, after all samples; otherwise each has its own.
+    replacing = overwrite and bool(own_parts(folder))
+    total = len({_key(sample) for sample in samples} | set(() if overwrite else stored or ()))
+    staged: dict[str, Path] = {}
+    failures: dict[str, str] = {}
+
+    def convert_one(sample: Sample) -> Iterator[Outcome]:
+        key, layout = _key(sample), _layout(sample)
+        own = replace(provenance, inputs={"files": _fingerprints(sample), "samples": total})
+        try:
+            if not overwrite and stored and key in stored and _is_current(stored[key], own):
+                yield Outcome(sample.name, "unchanged", stored[key].metadata.num_rows, layout)
+                return
+            rows = write_parquet(sample.table, stage / key, own)
+        except GfdbError as error:
+            (stage / key).unlink(missing_ok=True)
+            yield Outcome(sample.name, "failed", None, layout, str(error))
+            return
+        if replacing:
+            staged[key] = stage / key
+        else:
+            commit_part(folder, key, stage / key)
+        yield Outcome(sample.name, "converted", rows, layout)
+
+    with staging(folder) as stage:
+        for outcome in for_each_sample(convert_one, samples, "converting samples"):
+            report(outcome)
+            if outcome.error:
+                failures[outcome.sample] = outcome.error
+        if replacing and not failures:
+            commit_table(folder, staged, overwrite=True)
+        elif stored is not None:
+            for key, path in staged.items():
+                commit_part(folder, key, path)
+    if failures:
+        raise BatchError(_summary(failures, len(samples), stored is not None, folder), failures)
+
+
+def _summary(failures: dict[str, str], samples: int, others_kept: bool, folder: Path) -> str:
+    if samples == 1:
+        return next(iter(failures.values()))
+    rest = "The others are in" if others_kept else "Nothing was changed in"
+    causes = "".join(f"\n  {sample}: {error}" for sample, error in failures.items())
+    return f"{len(failures)} of {samples} samples failed. {rest} {folder}; mend these and run again.{causes}"
+
+
+def _stored_samples(folder: Path, like: Table, overwrite: bool) -> dict[str, ParquetFile] | None:
+    """The parts of a table that `convert` can add to, or none if this is no such table."""
+    if not own_parts(folder):
+        check_folder_target(folder, overwrite)
+        return {}
+    try:
+        files = {key: ParquetFile(path) for key, path in committed_parts(folder).items()}
+    except StoreError:
+        if overwrite:
+            return None
+        raise
+    fits = all(
+        file.schema == like.schema and "files" in file.footer.provenance.get("inputs", {})
+        for file in files.values()
+    )
+    return files if fits else None
+
+
+def _is_current(part: ParquetFile, wanted: Provenance) -> bool:
+    """Whether a stored sample came from these very files. Refuses to drop other files' reads."""
+    old, new = part.footer.provenance["inputs"]["files"], wanted.inputs["files"]
+    same_options = _parsing(part.footer.provenance["options"]) == _parsing(wanted.options)
+    if same_options and [file["version"] for file in old] == [file["version"] for file in new]:
+        return True
+    if lost := {file["path"] for file in old} - {file["path"] for file in new}:
+        raise StoreError(
+            f"the table has this sample already, from other files ({listing(sorted(lost), 2)}). "
+            "Convert all of a sample's files in one call, or replace the table with --overwrite."
+        )
+    return False
+
+
+def _parsing(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in ("sheet", "sample")}
+
+
+def _fingerprints(sample: Sample) -> list[dict[str, str]]:
+    """Each file's path, and what changes when its content does but not when it is moved."""
+    return [
+        {
+            "path": f"{shown(file)} ({file.parent.name})"
+            if is_piped(file)
+            else str(file.resolve()),
+            "version": f"{lane} {file.name} {file_size(file)} {file.exists() and file.stat().st_mtime_ns}",
+        }
+        for lane, files in (sample.sources or {}).items()
+        for file in files
+    ]
+
+
+def _key(sample: Sample) -> str:
+    readable = re.sub(r"[^\w.-]", "_", sample.name, flags=re.ASCII)[:60]
+    return f"{readable}.{hashlib.sha256(sample.name.encode()).hexdigest()[:8]}"
+
+
+def _layout(sample: Sample) -> str:
+    lanes = (
+        (f"lane {lane}: " if lane else "") + " + ".join(map(shown, files))
+        for lane, files in (sample.sources or {}).items()
+    )
+    return listing(lanes, most=8)

@@ -1,0 +1,187 @@
+"""Finding files, telling their format, and opening them."""
+
+import atexit
+import functools
+import glob
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from xopen import xopen
+
+from gfdb.core.errors import FormatError, GfdbError, StoreError, listing, suggestion
+from gfdb.store.folder import committed_parts, own_parts
+
+
+class Format(NamedTuple):
+    name: str
+    kind: str | None  # the kind of table that it holds; none if it can hold any
+    suffixes: tuple[str, ...]
+    magic: tuple[bytes, ...] = ()
+
+
+FASTQ = Format("FASTQ", "reads", (".fastq", ".fq"), (b"@",))
+FASTA = Format(
+    "FASTA", "sequences", (".fasta", ".fa", ".fna", ".faa", ".ffn", ".fas", ".fsa"), (b">",)
+)
+PARQUET = Format("Parquet", None, (".parquet", ".pq"), (b"PAR1",))
+TSV = Format("TSV", None, (".tsv", ".tab"))
+CSV = Format("CSV", None, (".csv",))
+FORMATS = (FASTQ, FASTA, PARQUET, TSV, CSV)
+
+COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def _uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+
+
+def format_by_suffix(path: Path) -> Format | None:
+    suffix = _uncompressed(path).suffix.lower()
+    return next((format for format in FORMATS if suffix in format.suffixes), None)
+
+
+def stem(path: Path) -> str:
+    """A file's name without the suffixes of its format and compression."""
+    plain = _uncompressed(path)
+    return plain.stem if format_by_suffix(plain) or plain.suffix == ".txt" else plain.name
+
+
+def format_of(path: Path) -> Format:
+    """By suffix, or else by the first bytes. Other text is taken for a delimited table."""
+    if known := format_by_suffix(path):
+        return known
+    with opened(path) as (stream, _):
+        start = stream.read(1024).removeprefix(BYTE_ORDER_MARK).lstrip()
+    if not start:
+        return FASTQ
+    return next((format for format in FORMATS if start.startswith(format.magic)), TSV)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    """The decompressed bytes of a file, and the file itself. Faults in either are named."""
+    try:
+        # By descriptor, so that xopen goes by the content and not by the name.
+        with open(os.open(path, os.O_RDONLY), "rb") as raw, xopen(raw, "rb", threads=0) as stream:
+            yield stream, raw
+    except (GfdbError, MemoryError):
+        raise
+    except EOFError:
+        raise FormatError(
+            f"{shown(path)} is truncated: its compressed data stops part way. Copy it again."
+        ) from None
+    except Exception as error:  # each decompressor has an error class of its own
+        if isinstance(error, OSError) and error.strerror:
+            raise StoreError(f"cannot read {shown(path)}: {error.strerror}.") from None
+        raise FormatError(f"{shown(path)} is corrupt ({error}). Copy it again.") from None
+
+
+def find_files(sources: Sequence[str], formats: Sequence[Format]) -> list[Path]:
+    """Expand paths, globs, folders and `-`. A folder gives its one sort of file among `formats`."""
+    if not sources:
+        raise StoreError("no file was named.")
+    found: dict[Path, Path] = {}
+    for source in sources:
+        for path in _matches(source):
+            for file in _files_in(path, formats) if path.is_dir() else [_rereadable(path)]:
+                found.setdefault(file.resolve(), file.absolute())
+    return list(found.values())
+
+
+def _matches(source: str) -> list[Path]:
+    path = Path(source).expanduser()
+    if source == "-" or (source and os.path.lexists(path)):
+        return [path]
+    if matches := sorted(glob.glob(str(path), recursive=True)) if source else []:  # noqa: PTH207
+        return [Path(match) for match in matches]
+    nearby = (str(other) for other in path.parent.glob("[!.]*"))
+    raise StoreError(f"there is no file or folder {source!r}.{suggestion(source, nearby)}")
+
+
+def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
+    if own_parts(folder):
+        return list(committed_parts(folder).values())
+    by_format: dict[Format | None, list[Path]] = {}
+    for root, folders, names in os.walk(folder, followlinks=True):
+        here = Path(root)
+        # Stored tables inside, such as an earlier run's output, are not the folder's own files.
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith((".", "_temporary"))
+            and not own_parts(here / name)
+            and not here.resolve().is_relative_to((here / name).resolve())
+        )
+        for name in sorted(names):
+            if not name.startswith("."):
+                by_format.setdefault(format_by_suffix(Path(name)), []).append(here / name)
+    fitting = [format for format in formats if format in by_format]
+    # Sample sheets and reports lie in every run folder, so tables of any kind come second.
+    fitting = [format for format in fitting if format.kind] or fitting
+    if not fitting:
+        names = " or ".join(format.name for format in formats)
+        raise StoreError(f"{folder} holds no {names} files. For a database, name a table in it.")
+    if len(fitting) > 1:
+        sorts = (f"{f.name} ({listing((p.name for p in by_format[f]), 3)})" for f in fitting)
+        first = by_format[fitting[0]][0]
+        pattern = first.with_name("*" + first.name.removeprefix(stem(first)))
+        raise StoreError(f"{folder} holds {' and '.join(sorts)}. Choose, as in '{pattern}'.")
+    return by_format[fitting[0]]
+
+
+@functools.cache
+def _pipe_folder() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="gfdb-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+_pipe_names: dict[Path, str] = {}
+
+
+def _rereadable(path: Path) -> Path:
+    """A pipe can be read only once, and tables are read again: keep a copy."""
+    is_stdin = str(path) == "-"
+    if not is_stdin and (path.is_file() or not path.exists()):
+        return path
+    copy = Path(tempfile.mkdtemp(dir=_pipe_folder())) / ("stdin" if is_stdin else path.name)
+    _pipe_names[copy] = "standard input" if is_stdin else str(path)
+    with copy.open("wb") as target, sys.stdin.buffer if is_stdin else path.open("rb") as pipe:
+        shutil.copyfileobj(pipe, target, 1 << 20)
+    return copy
+
+
+def is_piped(path: Path) -> bool:
+    return path in _pipe_names
+
+
+def shown(path: Path) -> str:
+    """A file's name for a message."""
+    near = path.is_relative_to(Path.cwd())
+    return _pipe_names.get(path) or str(path.relative_to(Path.cwd()) if near else path)
+
+
+def file_size(path: Path) -> int:
+    """0 for a file that cannot be read; reading it says why."""
+    return path.stat().st_size if path.exists() else 0
+
+
+def read_text(path: Path) -> str:
+    """A small file's text."""
+    with opened(path) as (stream, _):
+        data = stream.read()
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FormatError(
+            f"{shown(path)}, line {line}: the text is not UTF-8. Save it as UTF-8."
+        ) from None

@@ -1,0 +1,79 @@
+"""Opens paths of any readable format as one table."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from gfdb.core.columns import repeated
+from gfdb.core.errors import FormatError, TableError, listing
+from gfdb.core.schemas import TEXT
+from gfdb.core.table import Batches, Table
+from gfdb.formats.files import FASTA, FASTQ, FORMATS, PARQUET, Format, find_files, format_of, shown
+from gfdb.store.parquet_reader import ParquetFile, read_parquet
+
+
+def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Format, list[Path]]:
+    """The files, and their one format. In a folder, `kinds` says which formats count."""
+    fitting = [format for format in FORMATS if not kinds or format.kind in (None, *kinds)]
+    files = find_files(sources, fitting)
+    examples = {format_of(file): file for file in files}
+    if len(examples) > 1:
+        mixed = " and ".join(f"{format.name} ({shown(file)})" for format, file in examples.items())
+        raise FormatError(f"one table cannot be made of {mixed}. Choose one format.")
+    return next(iter(examples)), files
+
+
+def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
+    return open_files(*resolve_paths(sources, kinds), label=listing(sources, 2))
+
+
+def open_files(format: Format, files: list[Path], label: str) -> Table:
+    # The readers are imported late, as those of FASTQ and FASTA load numba.
+    if format == FASTQ:
+        from gfdb.formats.fastq import fastq_table
+        from gfdb.formats.layout import lanes_from_names
+
+        return fastq_table(lanes_from_names(files), label)
+    if format == FASTA:
+        from gfdb.formats.fasta import fasta_table
+
+        return fasta_table(files, label)
+    if format == PARQUET:
+        return _open_parquet(files, label)
+    from gfdb.formats.delimited import read_delimited
+
+    return _concatenate([read_delimited(file) for file in files], label)
+
+
+def _open_parquet(files: list[Path], label: str) -> Table:
+    whole = read_parquet(files, label)
+    # Spark and DuckDB keep the columns that they split by in folder names, as `sample=A`.
+    folders = [dict(_folder_values(file)) for file in files]
+    names = [name for name in folders[0] if name not in whole.columns]
+    if not names or ParquetFile(files[0]).footer.format_version:
+        return whole
+    schema = pa.schema([*((name, TEXT) for name in names), *whole.schema])
+
+    def batches() -> Batches:
+        for file, values in zip(files, folders, strict=True):
+            for batch in read_parquet([file], label).batches(whole.columns):
+                constants = [repeated(values.get(name, ""), len(batch)) for name in names]
+                yield pa.record_batch([*constants, *batch.columns], schema)
+
+    return Table.stream(schema, batches, label=label)
+
+
+def _folder_values(file: Path) -> list[tuple[str, str]]:
+    folders = itertools.takewhile(lambda folder: "=" in folder.name, file.parents)
+    return [(name, unquote(value)) for name, _, value in (f.name.partition("=") for f in folders)]
+
+
+def _concatenate(tables: list[Table], label: str) -> Table:
+    try:
+        rows = pa.concat_tables([table.collect() for table in tables], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise TableError(f"{label} holds tables whose columns do not agree: {error}") from None
+    return Table.of(rows, label=label)

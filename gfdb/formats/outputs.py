@@ -1,0 +1,196 @@
+"""Writes a table where `-o` says: the suffix picks the format, and `{column}` splits it."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from xopen import xopen
+
+from gfdb.core.columns import from_numbers, replace_column
+from gfdb.core.errors import OptionError, StoreError, listing, log
+from gfdb.core.executor import parallel_map
+from gfdb.core.table import Batches, Table
+from gfdb.formats.files import (
+    COMPRESSIONS,
+    CSV,
+    FASTQ,
+    FORMATS,
+    PARQUET,
+    TSV,
+    Format,
+    format_by_suffix,
+    stem,
+)
+from gfdb.store.provenance import Provenance
+from gfdb.store.samples import Key, split_batch, split_table
+from gfdb.store.spill import rereadable
+from gfdb.store.staging import check_file_target, commit_file, staging
+from gfdb.store.tables import check_target, store_table
+
+_FIELD = re.compile(r"\{(\w+)\}")
+_UNSAFE = re.compile(r"[/\\%\x00-\x1f]|^\.")
+
+
+class Target(NamedTuple):
+    """An output path, which may have `{column}` fields."""
+
+    template: str
+
+    @property
+    def path(self) -> Path:
+        return Path(self.template).expanduser()
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(_FIELD.findall(self.template)))
+
+    @property
+    def format(self) -> Format:
+        if self.path.is_dir() or self.template.endswith("/"):
+            return PARQUET
+        known = format_by_suffix(self.path)
+        is_compressed = self.path.suffix.lower() in COMPRESSIONS
+        has_suffix = is_compressed or re.fullmatch(r"\.[a-zA-Z]+|\.h5ad", self.path.suffix)
+        if (known == PARQUET and is_compressed) or (has_suffix and not known):
+            suffixes = listing((format.suffixes[0] for format in FORMATS), most=20)
+            raise OptionError(
+                f"cannot tell what to write to {self.template}. Use one of {suffixes}, "
+                "or end the name with / for a folder of parts."
+            )
+        return known or PARQUET
+
+    def filled(self, key: Key) -> Path:
+        """The path for some values of the columns. No value can reach another folder."""
+        values = {
+            name: _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", str(value)) or "%00"
+            for name, value in zip(self.columns, key, strict=True)
+        }
+        return Path(_FIELD.sub(lambda match: values[match[1]], self.template)).expanduser()
+
+    def beside(self, result: str) -> "Target":
+        """Where a further result goes: `pca.parquet` gives `pca_loadings.parquet`."""
+        name = self.path.name
+        base = stem(self.path) if format_by_suffix(self.path) else name
+        suffix = ".tsv" if self.format.kind else name.removeprefix(base)
+        return Target(str(self.path.with_name(f"{base}_{result}{suffix}")))
+
+    def check(self, overwrite: bool) -> None:
+        """Refuse now what would be refused after the work."""
+        check = check_target if self.format == PARQUET else check_file_target
+        if not self.template:
+            raise OptionError("the output path is empty.")
+        if not self.columns:
+            check(self.path, overwrite)
+
+
+def write_table(
+    table: Table, target: Target, provenance: Provenance, overwrite: bool
+) -> list[Path]:
+    """Write a table whole or not at all, and return the paths written."""
+    target.check(overwrite)
+    if missing := [name for name in target.columns if name not in table.columns]:
+        raise OptionError(f"{target.template} splits by {missing[0]}, but there is no such column.")
+    if target.format != PARQUET:
+        return _export(table, target, overwrite)
+    parts = split_table(table, target.columns) if target.columns else {(): (table, 0)}
+    tables = dict(zip(_distinct_paths(target, list(parts)), parts.values(), strict=True))
+    for path in tables:
+        check_target(path, overwrite)
+    for path, (part, _) in tables.items():
+        store_table(part, path, provenance, overwrite)
+    return list(tables)
+
+
+class TextEncoding(NamedTuple):
+    header: bytes
+    batches: Batches
+    encode: Callable[[pa.RecordBatch], Any]
+
+
+def text_encoding(table: Table, format: Format, split_by: list[str]) -> TextEncoding:
+    if format in (TSV, CSV):
+        from gfdb.formats.delimited import encode_header, encode_rows
+
+        separator = "," if format == CSV else "\t"
+        header = encode_header(table.columns, separator)
+        return TextEncoding(header, table.batches(), lambda rows: encode_rows(rows, separator))
+    from gfdb.formats.records import encode_fasta, encode_fastq
+
+    needed = ["name", "sequence", *["quality"] * (format == FASTQ)]
+    table = table.require("reads", *needed, *["comment"] * ("comment" in table.columns))
+    batches = (
+        _in_step(table, "mate" in split_by) if "fragment" in table.columns else table.batches()
+    )
+    return TextEncoding(b"", batches, encode_fastq if format == FASTQ else encode_fasta)
+
+
+def _in_step(reads: Table, mates_apart: bool) -> Batches:
+    """Reads in pair order. In files of mates, one without its partner would shift the rest."""
+    from gfdb.store.fragments import fragments
+
+    if mates_apart and not reads.is_sorted:
+        reads = rereadable(reads)
+        mates = {
+            mate for batch in reads.batches(["mate"]) for mate in batch[0].unique().to_pylist()
+        }
+        mates_apart = {1, 2} <= mates
+    orphans = 0
+    for batch, firsts in fragments(reads):
+        if mates_apart:
+            mate = np.zeros(len(batch), np.int8)
+            mate[firsts], mate[firsts + 1] = 1, 2
+            orphans += np.count_nonzero(mate != batch["mate"].to_numpy())
+            batch = replace_column(batch, "mate", from_numbers(mate))
+        yield batch
+    if orphans:
+        log.warning(f"{orphans:,} reads have lost their mates, and were written as mate 0.")
+
+
+def _export(table: Table, target: Target, overwrite: bool) -> list[Path]:
+    header, batches, encode = text_encoding(table, target.format, target.columns)
+    compression: Any = COMPRESSIONS.get(target.path.suffix.lower())
+
+    def pack(data: Any) -> Any:
+        """Each piece is a compressed stream of its own, so that threads can share the work."""
+        if not compression:
+            return data
+        packed = io.BytesIO()
+        with xopen(packed, "wb", format=compression, threads=0) as stream:
+            stream.write(data)
+        return packed.getbuffer()
+
+    def pieces(batch: pa.RecordBatch) -> list[tuple[Key, Any]]:
+        return [(key, pack(encode(rows))) for key, rows in split_batch(batch, target.columns)]
+
+    def all_pieces() -> Iterator[tuple[Key, Any]]:
+        if not target.columns:
+            yield (), b""
+        for some in parallel_map(pieces, batches):
+            yield from some
+
+    fixed_folder = Path(_FIELD.split(str(target.path))[0] + "x")
+    with staging(fixed_folder if target.columns else target.path) as stage:
+        staged: dict[Key, Path] = {}
+        for key, piece in all_pieces():
+            if key not in staged:
+                check_file_target(target.filled(key), overwrite)
+                staged[key] = stage / str(len(staged))
+                staged[key].write_bytes(pack(header) if header or not len(piece) else b"")
+            with staged[key].open("ab") as file:
+                file.write(piece)
+        paths = _distinct_paths(target, list(staged))
+        for path, file_path in zip(paths, staged.values(), strict=True):
+            commit_file(file_path, path, overwrite)
+    return paths
+
+
+def _distinct_paths(target: Target, keys: list[Key]) -> list[Path]:
+    paths: dict[Path, Key] = {}
+    for key in keys:
+        if (other := paths.setdefault(target.filled(key), key)) != key:
+            raise StoreError(f"{other} and {key} would both be written to {target.filled(key)}.")
+    return list(paths)

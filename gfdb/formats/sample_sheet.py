@@ -1,0 +1,81 @@
+"""A sample sheet says which FASTQ files are which sample, lane and mate."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gfdb.core.errors import FormatError, listing, log
+from gfdb.formats.files import read_text, shown
+from gfdb.formats.layout import Lane, lane_name, unique_lanes
+
+_HEADINGS = {
+    "sample": r"sample(name|id)?",
+    "lane": r"lane",
+    "first": r"(fastq|fq|file|reads?|r|path|filename)1?|forward",
+    "second": r"(fastq|fq|file|reads?|r|path|filename)2|reverse",
+}
+
+
+def lanes_from_sheet(sheet: Path, candidates: Sequence[Path]) -> list[Lane]:
+    """Paths are taken from the sheet's folder, or else are matched to the ends of `candidates`."""
+    lanes: list[Lane] = []
+    used: dict[Path, int] = {}
+    for line, row in _rows(sheet):
+        place = f"{shown(sheet)}, line {line}"
+        if not row.get("sample") or not row.get("first"):
+            raise FormatError(f"{place}: every row needs a sample and a first FASTQ file.")
+        names = filter(None, (row["first"], row.get("second")))
+        files = tuple(_locate(name, sheet, candidates, place) for name in names)
+        for file in files:
+            if file.resolve() in used:
+                raise FormatError(f"{place}: {shown(file)} is on line {used[file.resolve()]} too.")
+            used[file.resolve()] = line
+        lanes.append(Lane(row["sample"], row.get("lane") or lane_name(files[0]), files))
+    if not lanes:
+        raise FormatError(f"{shown(sheet)} lists no samples.")
+    if unlisted := [file for file in candidates if file.resolve() not in used]:
+        log.warning(f"left out, as the sheet does not list them: {listing(map(shown, unlisted))}")
+    return unique_lanes(lanes)
+
+
+def _locate(name: str, sheet: Path, candidates: Sequence[Path], place: str) -> Path:
+    path = Path(name.replace("\\", "/")).expanduser()
+    beside = (sheet.parent / path).absolute()
+    matches = [file for file in candidates if file.parts[-len(path.parts) :] == path.parts]
+    if beside in matches or (not matches and beside.exists()):
+        return beside
+    if len(matches) > 1:
+        raise FormatError(
+            f"{place}: {name} could be {listing(map(shown, matches))}; give its folder."
+        )
+    if not matches and not path.exists():
+        raise FormatError(f"{place}: there is no file {name}. Paths start at the sheet's folder.")
+    return (matches or [path])[0].absolute()
+
+
+def _rows(sheet: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows below the header, which is the first line that names a sample and a file."""
+    text = read_text(sheet)
+    for separator in ",\t;|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        for cells in reader:
+            columns = _columns(cells)
+            if {"sample", "first"} <= columns.keys():
+                for row in reader:
+                    values = {key: row[at].strip() for key, at in columns.items() if at < len(row)}
+                    if any(values.values()) and not row[0].startswith("#"):
+                        yield reader.line_num, values
+                return
+    raise FormatError(f"{shown(sheet)} has no header with the columns sample and fastq_1.")
+
+
+def _columns(cells: list[str]) -> dict[str, int]:
+    plain = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    return {
+        key: at
+        for key, pattern in _HEADINGS.items()
+        for at in reversed(range(len(plain)))
+        if re.fullmatch(pattern, plain[at])
+    }

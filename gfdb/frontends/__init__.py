@@ -1,0 +1,1 @@
+"""The three interfaces: Python, SQL and the shell."""

@@ -1,0 +1,98 @@
+"""One call of an operation, whichever interface it came through."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gfdb.core.declaration import Declaration
+from gfdb.core.errors import OptionError, suggestion
+from gfdb.core.parameters import Takes
+from gfdb.core.table import Table
+from gfdb.formats.inputs import open_paths
+from gfdb.formats.outputs import Target, write_table
+from gfdb.store.provenance import Provenance
+
+MOST_THREADS = 4096
+_LETTERS = re.compile(r"[ACGTUNacgtun]+|[A-Z*]+")
+
+
+class Call(NamedTuple):
+    """Its results by name; the only result of most operations has the name ''."""
+
+    results: dict[str, Table]
+    provenance: Provenance
+
+    @property
+    def first(self) -> Table:
+        return next(iter(self.results.values()))
+
+    def result(self, name: str | None) -> Table:
+        if name is None:
+            return self.first
+        if not name or name not in self.results:
+            known = f" It has {', '.join(self.results)}." if "" not in self.results else ""
+            hint = suggestion(str(name), self.results) or known
+            raise OptionError(f"{self.provenance.operation} has no output {name!r}.{hint}")
+        return self.results[name]
+
+    def write(self, target: Target, overwrite: bool) -> list[list[Any]]:
+        """Write the first result to the target and the rest beside it; give each one's paths."""
+        targets = result_targets(target, list(self.results), overwrite)
+        pairs = zip(self.results.values(), targets, strict=True)
+        return [write_table(table, place, self.provenance, overwrite) for table, place in pairs]
+
+
+def result_targets(target: Target, names: Sequence[str], overwrite: bool) -> list[Target]:
+    targets = [target, *map(target.beside, names[1:])]
+    for place in targets:
+        place.check(overwrite)
+    return targets
+
+
+def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str, Any]) -> Call:
+    arguments = declaration.bind(positional, named)
+    options, inputs = {}, {}
+    for name, parameter in declaration.parameters.items():
+        if parameter.takes and (arguments[name] is not None or not parameter.is_optional):
+            arguments[name] = as_table(arguments[name], parameter.takes, f"the table {name}")
+            inputs[name] = arguments[name].label
+        else:
+            options[name] = arguments[name]
+    result = declaration.function(**arguments)
+    results = result._asdict() if declaration.result_names else {"": result}
+    if not declaration.lazy:
+        results = {
+            name: replace(table, label=f"{declaration.name}(...)")
+            for name, table in results.items()
+        }
+    return Call(results, Provenance(declaration.name, options, inputs))
+
+
+def as_table(value: Any, takes: Takes, label: str) -> Table:
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        value = value[0]  # several results stand for their first, as in SQL
+    if isinstance(value, Table):
+        return value
+    texts = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(text, str | os.PathLike) for text in texts):
+        from gfdb.frontends.frames import from_frame
+
+        return from_frame(value, label)
+    texts = [os.fspath(text) for text in texts]
+    if (
+        takes.letters
+        and texts
+        and all(_LETTERS.fullmatch(t) and not os.path.lexists(t) for t in texts)
+    ):
+        return Table.of({"name": texts, "sequence": texts}, label=label)
+    return open_paths(texts, takes.kinds)
+
+
+def check_threads(threads: Any) -> int | None:
+    if threads is not None and (type(threads) is not int or not 1 <= threads <= MOST_THREADS):
+        raise OptionError(
+            f"threads must be a whole number from 1 to {MOST_THREADS}, not {threads!r}."
+        )
+    return threads

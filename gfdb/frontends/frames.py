@@ -1,0 +1,90 @@
+"""Between gfdb's tables and the frames that Python users hold."""
+
+import sys
+import weakref
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from polars.io.plugins import register_io_source
+
+from gfdb.core.errors import TableError
+from gfdb.core.executor import limited, thread_count
+from gfdb.core.schemas import plain_schema
+from gfdb.core.table import Table
+from gfdb.store.parquet_reader import read_parquet
+from gfdb.store.spill import spool
+from gfdb.store.tables import table_files
+
+# A LazyFrame that comes back unchanged is read as the table behind it, fast paths and all.
+_origins: dict[int, Table] = {}
+ROWS_PER_BATCH = 1 << 15
+
+
+def to_frame(table: Table) -> pl.DataFrame:
+    # Batch by batch, so that the rows are never held in both layouts.
+    frames = [pl.DataFrame(batch) for batch in table.batches()]
+    return pl.concat(frames, rechunk=False) if frames else pl.DataFrame(table.schema.empty_table())
+
+
+def to_lazy_frame(table: Table) -> pl.LazyFrame:
+    threads = thread_count()
+
+    def scan(
+        columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for batch in limited(table.batches(columns or None), threads):
+            frame = pl.DataFrame(batch.slice(0, rows))
+            yield frame if predicate is None else frame.filter(predicate)
+            if rows is not None and (rows := rows - len(frame)) <= 0:
+                return
+
+    if table.parquet_files:
+        frame = pl.scan_parquet(list(table.parquet_files), glob=False)
+    else:
+        frame = register_io_source(scan, schema=pl.DataFrame(table.schema.empty_table()).schema)
+    _origins[id(frame)] = table
+    weakref.finalize(frame, _origins.pop, id(frame))
+    return frame
+
+
+def scan_stored(paths: list[Path]) -> pl.LazyFrame | None:
+    files = [file for path in paths for file in table_files(path)]
+    return to_lazy_frame(read_parquet(files, str(paths[0]))) if files else None
+
+
+def from_frame(frame: Any, label: str) -> Table:
+    """A table from polars, pandas, Arrow, a DuckDB relation or a dict of columns."""
+    if id(frame) in _origins:
+        return _origins[id(frame)]
+    if isinstance(frame, pl.LazyFrame):
+        return _from_lazy_frame(frame, label)
+    if isinstance(frame, pl.DataFrame):
+        return replace(_from_lazy_frame(frame.lazy(), label), is_cheap=True)
+    try:
+        if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+            named_index = any(name is not None for name in frame.index.names)
+            frame = pa.Table.from_pandas(frame, preserve_index=named_index)
+        if isinstance(frame, dict | pa.Table | pa.RecordBatch):
+            return Table.of(frame, label=label)
+        reader = pa.RecordBatchReader.from_stream(frame)
+    except (TypeError, pa.ArrowException) as error:
+        raise TableError(
+            f"{label} must be a table or a path, not {type(frame).__name__} ({error})."
+        ) from None
+    return spool(
+        Table.stream(reader.schema, lambda: reader, label=label)
+    )  # it can be read only once
+
+
+def _from_lazy_frame(frame: pl.LazyFrame, label: str) -> Table:
+    def scan(columns: list[str]) -> Iterator[pa.RecordBatch]:
+        chosen = frame.select(pl.nth(schema.get_field_index(name)) for name in columns)
+        for part in chosen.collect_batches(chunk_size=ROWS_PER_BATCH, lazy=True):
+            yield from part.to_arrow().to_batches()
+
+    schema = plain_schema(frame.clear().collect().to_arrow().schema)
+    return Table(schema, scan, label)

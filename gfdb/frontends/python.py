@@ -1,0 +1,171 @@
+"""Operations and scalars as the functions of the `gfdb` module."""
+
+import collections
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from gfdb.core.declaration import Declaration
+from gfdb.core.errors import OptionError, log
+from gfdb.core.executor import thread_limit
+from gfdb.core.parameters import Takes
+from gfdb.formats.conversion import Outcome, convert_paths
+from gfdb.formats.files import PARQUET
+from gfdb.formats.outputs import Target, write_table
+from gfdb.frontends.calls import as_table, call, check_threads, result_targets
+from gfdb.frontends.frames import scan_stored, to_frame, to_lazy_frame
+from gfdb.frontends.scalars import apply_scalar
+from gfdb.store.provenance import Provenance
+
+PathLike = str | os.PathLike[str]
+
+_COMMON_OPTIONS = {"out": None, "overwrite": False, "threads": None}
+
+
+def python_function(declaration: Declaration) -> Callable[..., Any]:
+    function = (_scalar if declaration.overloads else _operation)(declaration)
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(declaration.function).parameters.values()
+    ]
+    if not declaration.overloads:
+        parameters += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            for name, default in _COMMON_OPTIONS.items()
+        ]
+    function.__name__ = function.__qualname__ = declaration.name
+    function.__module__, function.__doc__ = "gfdb", declaration.function.__doc__
+    function.__dict__["__signature__"] = inspect.Signature(parameters)
+    return function
+
+
+def _operation(declaration: Declaration) -> Callable[..., Any]:
+    names = declaration.result_names
+    several: Any = collections.namedtuple(f"{declaration.name}_result", names)  # type: ignore[misc]
+
+    def function(
+        *positional: Any,
+        out: PathLike | None = None,
+        overwrite: bool = False,
+        threads: int | None = None,
+        **named: Any,
+    ) -> Any:
+        with thread_limit(check_threads(threads)):
+            frames: list[Any]
+            if out is None:
+                convert = to_lazy_frame if declaration.lazy else to_frame
+                frames = list(map(convert, call(declaration, positional, named).results.values()))
+            else:
+                targets = result_targets(Target(os.fspath(out)), names, overwrite)
+                made = call(declaration, positional, named)
+                written = zip(
+                    targets, made.write(targets[0], overwrite), made.results.values(), strict=True
+                )
+                frames = [
+                    scan_stored(paths)
+                    if paths and target.format == PARQUET
+                    else to_lazy_frame(table)
+                    for target, paths, table in written
+                ]
+        return several(*frames) if names else frames[0]
+
+    return function
+
+
+def _scalar(declaration: Declaration) -> Callable[..., Any]:
+    columns = [
+        name for name, parameter in declaration.parameters.items() if parameter.is_positional
+    ]
+
+    def function(*positional: Any, **named: Any) -> Any:
+        options = declaration.bind(positional, named)
+        values = [options.pop(name) for name in columns]
+
+        def on_series(series: Sequence[pl.Series]) -> pl.Series:
+            rows = 0 if 0 in map(len, series) else max(map(len, series))
+            arrays = [
+                (one if len(one) == rows else one.new_from_index(0, rows)).to_arrow()
+                for one in series
+            ]
+            return pl.Series(series[0].name, apply_scalar(declaration, arrays, options))
+
+        if any(isinstance(value, pl.Expr) for value in values):
+            expressions = [
+                value if isinstance(value, pl.Expr) else pl.lit(value) for value in values
+            ]
+            return pl.map_batches(
+                expressions, on_series, _polars_type(declaration), is_elementwise=True
+            )
+        if all(map(_is_single, values)):
+            arrays = [pa.array([value]) for value in values]
+            return apply_scalar(declaration, arrays, options)[0].as_py()
+        series = [pl.Series([value] if _is_single(value) else value) for value in values]
+        if (
+            len(
+                {
+                    len(one)
+                    for one, value in zip(series, values, strict=True)
+                    if not _is_single(value)
+                }
+            )
+            > 1
+        ):
+            raise OptionError(f"{declaration.name}: the columns differ in length.")
+        return on_series(series)
+
+    return function
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def _polars_type(declaration: Declaration) -> Any:
+    """The result's type, or none if polars must try the function to learn it."""
+    types = set(declaration.overloads.values())
+    return pl.Series(pa.array([], types.pop())).dtype if len(types) == 1 else None
+
+
+def convert(
+    source: Any = (),
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    threads: int | None = None,
+    **options: Any,
+) -> pl.LazyFrame | None:
+    """Convert files of any readable format, or a frame, to any fitting writable format.
+
+    Into a folder, FASTQ and FASTA are committed sample by sample: if some fail, `BatchError` is
+    raised after the others are done, and a rerun does only what is missing or changed.
+
+    Args:
+        source: Files, globs or folders; or a table of any kind.
+        out: A folder, or a file whose suffix names the format. `{column}` splits it.
+        overwrite: Replace what is there.
+        threads: How many threads to use; by default, all cores.
+        options: `sheet`, `sample`, `interleaved` and `quality_encoding`, as for `read_fastq`.
+
+    Returns:
+        The table, if it was stored as Parquet.
+    """
+    if out is None:
+        raise OptionError("convert needs out, the path to write.")
+    target = Target(os.fspath(out))
+    paths = source if type(source) in (list, tuple) else [source]
+    with thread_limit(check_threads(threads)):
+        if all(isinstance(path, str | os.PathLike) for path in paths):
+            sources = [os.fspath(path) for path in paths]
+            written = convert_paths(sources, target, options, overwrite, _log_outcome)
+        else:
+            table = as_table(source, Takes(), "the table")
+            written = write_table(table, target, Provenance("convert"), overwrite)
+        return scan_stored(written) if target.format == PARQUET else None
+
+
+def _log_outcome(outcome: Outcome) -> None:
+    log.info(str(outcome))

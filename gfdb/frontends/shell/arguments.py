@@ -1,0 +1,105 @@
+"""The arguments that commands share."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from gfdb.core.errors import OptionError, suggestion
+from gfdb.core.parameters import REQUIRED, Parameter
+from gfdb.frontends.examples import dashed
+
+if TYPE_CHECKING:
+    from gfdb.store.database import TableFolder
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str, example: str) -> None:
+        super().__init__(
+            prog=f"gfdb {dashed(command)}",
+            description=description,
+            epilog=f"example:\n  {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message}. See {self.prog} --help.")
+
+    def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        for word in arguments[: arguments.index("--") if "--" in arguments else None]:
+            option = word.partition("=")[0]
+            if option.startswith("--") and option[2:].isprintable() and " " not in option:
+                if option not in self._option_string_actions:
+                    hint = (
+                        suggestion(option, self._option_string_actions)
+                        or f" See {self.prog} --help."
+                    )
+                    raise OptionError(f"{self.prog} has no option {option}.{hint}")
+        return self.parse_intermixed_args(arguments)
+
+    def add_option(self, parameter: Parameter) -> None:
+        """An operation's option. It is left out of the result unless it is given."""
+        how: dict[str, Any] = {"type": parameter.type if parameter.type in (int, float) else str}
+        if parameter.type is bool:
+            how = {"action": argparse.BooleanOptionalAction}
+        elif parameter.is_repeated:
+            how["action"] = "append"
+        elif parameter.choices:
+            how["metavar"] = f"{{{','.join(map(str, parameter.choices))}}}"
+        is_silent = parameter.default in (None, (), REQUIRED)
+        about = parameter.about + (
+            "" if is_silent else f" (default: {str(parameter.default).lower()})"
+        )
+        spellings = dict.fromkeys(
+            [f"--{dashed(parameter.name)}", *["-k"] * (parameter.name == "k")]
+        )
+        self.add_argument(
+            *spellings, default=argparse.SUPPRESS, help=about.replace("%", "%%"), **how
+        )
+
+    def add_output(self, required: bool = False) -> None:
+        self.add_argument(
+            "-o",
+            "--out",
+            required=required,
+            help="x.parquet, a folder of parts, or a file such as x.fastq.gz, x.fa or x.tsv; "
+            "{column} in the name splits the table",
+        )
+        self.add_argument("--overwrite", action="store_true", help="replace an existing output")
+        self.add_argument(
+            "--threads", type=int, help="how many threads to use (default: all cores)"
+        )
+
+    def add_databases(self) -> None:
+        self.add_argument(
+            "--db",
+            action="append",
+            default=[],
+            metavar="[NAME=]FOLDER",
+            help="a folder whose tables can be given by name; repeat it as NAME=FOLDER for NAME.table",
+        )
+
+
+def open_databases(given: Sequence[str]) -> dict[str, "TableFolder"]:
+    from gfdb.store.database import TableFolder
+
+    folders = {}
+    for text in given:
+        name, _, path = text.partition("=")
+        if not (name.isidentifier() and path) or Path(text).exists():
+            name, path = "main", text
+        if name.lower() in folders:
+            raise OptionError("each further --db needs a name of its own, as in --db old=study1.")
+        folders[name.lower()] = TableFolder(path)
+    return folders
+
+
+def find_stored(word: str, folders: dict[str, "TableFolder"]) -> str:
+    """The path of the table that a word names in one of the databases; otherwise the word."""
+    schema, _, name = word.partition(".")
+    if schema.lower() in folders and name and not Path(word).exists():
+        return str(folders[schema.lower()].locate(name))
+    if "main" in folders and word.isidentifier() and not Path(word).exists() and not word.isupper():
+        return str(folders["main"].locate(word))
+    return str(("main" in folders and folders["main"].find(word)) or word)

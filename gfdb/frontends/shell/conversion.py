@@ -1,0 +1,33 @@
+"""`gfdb convert`."""
+
+from collections.abc import Sequence
+
+from gfdb.core.catalog import catalog
+from gfdb.core.errors import log
+from gfdb.core.executor import thread_limit
+from gfdb.formats.conversion import convert_paths
+from gfdb.formats.outputs import Target
+from gfdb.frontends.calls import check_threads
+from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
+
+ABOUT = """Convert any readable format to any fitting writable one.
+
+Sample, lane and mate come from the FASTQ file names, or from a sample sheet. Into a folder,
+each sample is committed by itself: a bad file fails only its own sample, and a rerun does only
+what is missing or changed."""
+
+
+def run_convert(arguments: Sequence[str]) -> None:
+    parser = Parser("convert", ABOUT, "gfdb convert run/ -o study/reads")
+    source, *options = catalog()["read_fastq"].load().parameters.values()
+    parser.add_argument(source.name, nargs="*", help=source.about)
+    for option in options:
+        parser.add_option(option)
+    parser.add_databases()
+    parser.add_output(required=True)
+    given = vars(parser.parse(arguments))
+    folders = open_databases(given.pop("db"))
+    sources = [find_stored(word, folders) for word in given.pop("source")]
+    target, overwrite = Target(given.pop("out")), given.pop("overwrite")
+    with thread_limit(check_threads(given.pop("threads"))):
+        convert_paths(sources, target, given, overwrite, lambda outcome: log.info(outcome))

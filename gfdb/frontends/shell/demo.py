@@ -1,0 +1,92 @@
+"""`gfdb demo` and `gfdb warmup`: a small simulated study, which every example runs on."""
+
+import contextlib
+import io
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gfdb.core.catalog import catalog
+from gfdb.core.errors import StoreError, log
+from gfdb.core.progress import tracked
+from gfdb.frontends.examples import Example
+from gfdb.frontends.shell.arguments import Parser
+from gfdb.frontends.shell.main import dispatch
+
+STUDY = {
+    "Simulate a genome, two isolates of it, and a sequencing run": [
+        "gfdb simulate-genome --length 20000 --repeats 2 --repeat-length 300 -o genome.fa",
+        "gfdb convert genome.fa -o study/genome",
+        """gfdb sql --db study "CREATE TABLE isolates AS FROM mutate((
+    SELECT unnest(['north', 'south']) AS sample, name, sequence FROM genome))\"""",
+        """gfdb sql --db study "CREATE TABLE genes AS SELECT 'gene' || n AS name,
+    substr(sequence, 3000 * n, 400) AS sequence FROM genome, range(1, 4) AS numbers(n)\"""",
+        "gfdb simulate-reads study/isolates -o 'run/{sample}_R{mate}.fastq.gz'",
+    ],
+    "Convert the FASTQ files, and count each sample's k-mers": [
+        "gfdb convert run -o study/reads",
+        "gfdb count-kmers study/reads --k 31 -o study/kmers",
+    ],
+    "Ask questions": [
+        "gfdb read-stats study/reads",
+        "gfdb estimate-genome study/kmers --read-length 150",
+        """gfdb sql --db study "SELECT sample, count(*) AS private_kmers, min(kmer_text(kmer)) AS first
+    FROM private_kmers(kmers, min_count := 5) GROUP BY sample ORDER BY sample\"""",
+    ],
+}
+# Each of these lengths has kernels of its own.
+WARM_K = (5, 63, 95, 127)
+
+
+def run_demo(arguments: Sequence[str]) -> None:
+    about = "Simulate reads, convert them, count k-mers and query the result."
+    parser = Parser("demo", about, "gfdb demo my-demo")
+    parser.add_argument("folder", nargs="?", help="a new folder to keep the study in")
+    folder = parser.parse(arguments).folder
+    with _working_in(folder):
+        for title, commands in STUDY.items():
+            print(f"\n# {title}")
+            for command in commands:
+                print(f"$ {command}", flush=True)
+                _run(command)
+    kept = f"The study is in {folder}." if folder else "gfdb demo FOLDER keeps the study."
+    print(f"\n{kept} The examples in each command's --help run on it.")
+
+
+def run_warmup(arguments: Sequence[str]) -> None:
+    about = "Compile the kernels now, so that no later run has to."
+    Parser("warmup", about, "gfdb warmup").parse(arguments)
+    commands = [command for commands in STUDY.values() for command in commands]
+    for entry in catalog().values():
+        example = Example.of(entry.load())
+        commands.append(
+            f"gfdb sql {shlex.quote(example.sql)}" if entry.is_scalar else example.shell
+        )
+    for k in WARM_K:
+        commands.append(f"gfdb filter-reads-by-kmers reads genes --k {k} --db study")
+        commands.append(
+            f'gfdb sql --db study "FROM lookup_kmers(count_kmers(genes, k := {k}), genes)"'
+        )
+    with _working_in(None), contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())):
+        log.addFilter(quiet := lambda record: "compiling" in record.getMessage())
+        try:
+            for command in tracked(commands, "compiling", len(commands)):
+                _run(command)
+        finally:
+            log.removeFilter(quiet)
+    log.info("the kernels are ready.")
+
+
+def _run(command: str) -> None:
+    dispatch(shlex.split(command)[1:])
+
+
+@contextlib.contextmanager
+def _working_in(folder: str | None) -> Iterator[None]:
+    with contextlib.nullcontext(folder) if folder else tempfile.TemporaryDirectory() as chosen:
+        if any(Path(chosen).glob("*")):
+            raise StoreError(f"{chosen} is not empty; give the demo a new folder.")
+        Path(chosen).mkdir(parents=True, exist_ok=True)
+        with contextlib.chdir(chosen):
+            yield

@@ -1,0 +1,53 @@
+"""An operation as a command."""
+
+from collections.abc import Sequence
+
+from gfdb.core.declaration import Declaration
+from gfdb.core.executor import thread_limit
+from gfdb.core.parameters import REQUIRED
+from gfdb.formats.outputs import Target
+from gfdb.frontends.calls import call, check_threads, result_targets
+from gfdb.frontends.examples import Example
+from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
+from gfdb.frontends.shell.display import show
+
+
+def run_operation(declaration: Declaration, arguments: Sequence[str]) -> None:
+    given = vars(_parser(declaration).parse(arguments))
+    out, overwrite, output = given.pop("out"), given.pop("overwrite"), given.pop("output", None)
+    folders, threads = open_databases(given.pop("db", [])), check_threads(given.pop("threads"))
+    for name, parameter in declaration.parameters.items():
+        if parameter.takes and (words := given.get(name)):
+            words = words if isinstance(words, list) else [words]
+            given[name] = [find_stored(word, folders) for word in words]
+    if out is not None:
+        result_targets(Target(out), () if output else declaration.result_names, overwrite)
+    with thread_limit(threads):
+        made = call(declaration, [], given)
+        if output:
+            made = made._replace(results={"": made.result(output)})
+        if out is None:
+            show(made.first)
+        else:
+            made.write(Target(out), overwrite)
+
+
+def _parser(declaration: Declaration) -> Parser:
+    parser = Parser(declaration.name, declaration.description, Example.of(declaration).shell)
+    for index, (name, parameter) in enumerate(declaration.parameters.items()):
+        # Several paths may stand for the first table, so an optional second one is named.
+        if parameter.is_positional and (index == 0 or parameter.default is REQUIRED):
+            count = None if index else "+" if parameter.default is REQUIRED else "*"
+            parser.add_argument(name, nargs=count, help=parameter.about)  # type: ignore[arg-type]
+        else:
+            parser.add_option(parameter)
+    if declaration.result_names:
+        parser.add_argument(
+            "--output",
+            choices=declaration.result_names,
+            help="give only this result; otherwise the first is shown, or all are written side by side",
+        )
+    if any(parameter.takes for parameter in declaration.parameters.values()):
+        parser.add_databases()
+    parser.add_output()
+    return parser

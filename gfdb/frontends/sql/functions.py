@@ -1,0 +1,87 @@
+"""Scalar functions in DuckDB: an Arrow function behind a macro, which adds named options."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.columns import is_constant
+from gfdb.core.declaration import Declaration
+from gfdb.core.engine import Engine, quote_name, quote_text
+from gfdb.core.schemas import BLOB, TEXT
+from gfdb.frontends.scalars import apply_scalar
+
+_SQL_TYPES = {
+    TEXT: "VARCHAR",
+    BLOB: "BLOB",
+    pa.int32(): "INTEGER",
+    pa.int64(): "BIGINT",
+    pa.float64(): "DOUBLE",
+}
+_OPTION_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"}
+
+
+def register_scalar(engine: Engine, declaration: Declaration) -> None:
+    columns = [name for name, p in declaration.parameters.items() if p.is_positional]
+    options = [p for p in declaration.parameters.values() if not p.is_positional]
+    overloads = []
+    for number, (given, result) in enumerate(declaration.overloads.items()):
+        hidden = f"_{declaration.name}_{number}"
+        types = [_SQL_TYPES[given]] * len(columns) + [_OPTION_TYPES[p.type] for p in options]
+        engine.connection.create_function(
+            hidden,
+            _arrow_function(engine, declaration, len(columns)),
+            [duckdb.sqltype(name) for name in types],
+            duckdb.sqltype(_sql_type(result)),
+            type=duckdb.func.PythonUDFType.ARROW,
+            null_handling=duckdb.func.FunctionNullHandling.SPECIAL,
+        )
+        typed = f" {types[0]}" * (len(declaration.overloads) > 1)
+        heading = [quote_name(name) + typed for name in columns]
+        heading += [f"{quote_name(p.name)} := {_literal(p.default)}" for p in options]
+        arguments = ", ".join(map(quote_name, declaration.parameters))
+        overloads.append(f"({', '.join(heading)}) AS {hidden}({arguments})")
+    engine.connection.execute(f"CREATE MACRO {declaration.name}{', '.join(overloads)}")
+
+
+def _sql_type(type: pa.DataType) -> str:
+    return f"{_sql_type(type.value_type)}[]" if pa.types.is_large_list(type) else _SQL_TYPES[type]
+
+
+def _literal(value: Any) -> str:
+    return quote_text(value) if isinstance(value, str) else "NULL" if value is None else str(value)
+
+
+def _arrow_function(engine: Engine, declaration: Declaration, width: int) -> Callable[..., Any]:
+    names = list(declaration.parameters)[width:]
+
+    def apply(columns: list[Any], values: tuple[Any, ...]) -> pa.Array:
+        checked = {
+            name: declaration.parameters[name].check(value, declaration.name)
+            for name, value in zip(names, values, strict=True)
+        }
+        return apply_scalar(declaration, columns, checked)
+
+    def function(*arrays: Any) -> pa.Array:
+        columns, options = list(arrays[:width]), arrays[width:]
+        try:
+            if all(map(is_constant, options)):
+                return apply(columns, tuple(option[0].as_py() for option in options))
+            # Options arrive as columns, and may differ from row to row.
+            groups: dict[tuple[Any, ...], list[int]] = {}
+            for row, values in enumerate(zip(*(o.to_pylist() for o in options), strict=True)):
+                groups.setdefault(values, []).append(row)
+            parts = [apply([c.take(rows) for c in columns], key) for key, rows in groups.items()]
+            return pa.concat_arrays(parts).take(np.argsort(np.concatenate(list(groups.values()))))
+        except (Exception, KeyboardInterrupt) as error:
+            engine.failures.append(error)
+            raise
+
+    parameters = [
+        inspect.Parameter(n, inspect.Parameter.POSITIONAL_ONLY) for n in declaration.parameters
+    ]
+    function.__dict__["__signature__"] = inspect.Signature(parameters)
+    return function

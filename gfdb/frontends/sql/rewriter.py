@@ -1,0 +1,205 @@
+"""Runs the operations that a statement calls, and puts views of their results in their place.
+
+DuckDB cannot take table functions from Python, so each call is evaluated first, innermost first.
+Its arguments run as queries of their own, under the CTEs that are in scope.
+"""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import duckdb
+
+from gfdb.core.catalog import operations
+from gfdb.core.declaration import Declaration
+from gfdb.core.engine import Engine, quote_name
+from gfdb.core.errors import OptionError
+from gfdb.core.executor import thread_limit
+from gfdb.core.table import Table
+from gfdb.formats.files import format_by_suffix
+from gfdb.formats.inputs import open_paths
+from gfdb.frontends.calls import call, check_threads
+from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
+from gfdb.store.spill import rereadable
+
+_BEFORE_TABLES = {"from", "join", "lateral", "pivot", "unpivot"}
+_AFTER_FROM = {
+    *("select", "where", "group", "having", "qualify", "window", "order", "limit", "offset"),
+    *("union", "intersect", "except", "returning", "set", "values"),
+}
+_AFTER_TABLES = {
+    *_AFTER_FROM,
+    *("join", "inner", "left", "right", "full", "cross", "natural", "semi", "anti", "asof"),
+    *("positional", "on", "using", "tablesample", "pivot", "unpivot", ","),
+}
+_QUERY_STARTS = {"select", "from", "with", "values", "pivot", "unpivot", "table"}
+
+
+class Tables(Protocol):
+    """What the rewriter needs of its session."""
+
+    engine: Engine
+
+    def stored(self, name: list[str]) -> Table | None: ...
+    def expose(self, table: Table) -> str: ...
+
+
+class With(NamedTuple):
+    """The CTEs so far of one WITH clause."""
+
+    text: str
+    names: frozenset[str]
+
+
+Scope = tuple[With, ...]
+
+
+class Rewriter:
+    def __init__(self, session: Tables, parameters: dict[str, Any]) -> None:
+        self.session, self.parameters = session, parameters
+
+    def relation(self, nodes: Nodes, scope: Scope = ()) -> Any:
+        """Run a statement. A query gives a relation, which runs when it is read."""
+        sql = render(self._rewrite(nodes, scope))
+        for clause in reversed(scope):
+            sql = f"{clause.text} FROM ({sql})"
+        used = {n: v for n, v in self.parameters.items() if re.search(rf"\${n}\b", sql)}
+        return self.session.engine.connection.sql(sql, params=used or None)
+
+    def table(self, nodes: Nodes, scope: Scope = ()) -> Table:
+        """A query's result. One that only names a call or a stored table bypasses DuckDB."""
+        while len(nodes) == 1 and nodes[0].is_parentheses:
+            nodes = nodes[0].children
+        words = [node.word for node in nodes[:3]]
+        source = (
+            nodes[3:]
+            if words == ["select", "*", "from"]
+            else nodes[1:]
+            if words[:1] == ["from"]
+            else []
+        )
+        if len(source) == 2 and _is_call(source, 0):
+            return self._call(source, scope)[0]
+        name, rest = dotted_name(source)
+        is_cte = len(name) == 1 and any(name[0].lower() in clause.names for clause in scope)
+        if name and not rest and not is_cte and (stored := self.session.stored(name)):
+            return stored
+        return self.session.engine.table(self.relation(nodes, scope))
+
+    def _rewrite(self, nodes: Nodes, scope: Scope, is_table: bool = False) -> list[Node]:
+        result: list[Node] = []
+        in_from, index = False, 0
+        while index < len(nodes):
+            node, used = nodes[index], 1
+            if node.word == "with" and (found := self._with(nodes[index:], scope)):
+                clause, scope = found
+                result += clause
+                index, is_table = index + len(clause), False
+                continue
+            if is_table and _is_call(nodes, index):
+                used = 2
+                node = self._view(
+                    self._kept(nodes[index : index + 2], scope), node.word, nodes, index + 1
+                )
+            elif is_table and node.string and _is_ours(Path(node.string)):
+                node = self._view(open_paths([node.string]), Path(node.string).stem, nodes, index)
+            elif node.children:
+                node = replace(node, children=tuple(self._rewrite(node.children, scope, is_table)))
+            result.append(node)
+            starts_tables = node.word in _BEFORE_TABLES and at(nodes, index - 1).word != "distinct"
+            in_from = starts_tables or (in_from and node.word not in _AFTER_FROM)
+            is_table = starts_tables or (in_from and node.word in (",", ":"))
+            index += used
+        return result
+
+    def _with(self, nodes: Nodes, outer: Scope) -> tuple[list[Node], Scope] | None:
+        """Rewrite the WITH clause that the nodes start with, and give the scope after it."""
+        clause, scope, names = [nodes[0]], outer, frozenset[str]()
+        start = 1 + (at(nodes, 1).word == "recursive")
+        for index in range(1, len(nodes)):
+            node = nodes[index]
+            if node.is_parentheses and nodes[index - 1].word in ("as", "materialized"):
+                clause.append(replace(node, children=tuple(self._rewrite(node.children, scope))))
+                names |= {(nodes[start].name or "").lower()}
+                scope, start = (*outer, With(render(clause), names)), index + 2
+                if at(nodes, index + 1).word != ",":
+                    return clause, scope
+            elif (
+                index == start + 1 and not node.is_parentheses and node.word not in ("as", "using")
+            ):
+                break  # another WITH, as in WITH ORDINALITY
+            else:
+                clause.append(node)
+        return None
+
+    def _view(self, table: Table, alias: str, nodes: Nodes, last: int) -> Node:
+        following = at(nodes, last + 1)
+        lacks_alias = following.kind == "nothing" or following.word in _AFTER_TABLES
+        named = f" AS {quote_name(alias)}" * (
+            lacks_alias and ":" not in {n.word for n in nodes[:last][-2:]}
+        )
+        return Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
+
+    def _kept(self, nodes: Nodes, scope: Scope) -> Table:
+        """A call's result, computed once unless it is a reader's."""
+        table, declaration = self._call(nodes, scope)
+        return table if declaration.lazy else rereadable(table)
+
+    def _call(self, nodes: Nodes, scope: Scope) -> tuple[Table, Declaration]:
+        declaration = operations()[nodes[0].word].load()
+        order = list(declaration.parameters)
+        positional: list[Any] = []
+        named: dict[str, Any] = {}
+        for argument in split(nodes[1].children, ","):
+            is_named = at(argument, 1).word in (":=", "=>", "=") and argument[0].name is not None
+            name = (
+                (argument[0].name or "").lower()
+                if is_named
+                else "".join(order[len(positional) :][:1])
+            )
+            parameter = declaration.parameters.get(name)
+            evaluate = self._table_argument if parameter and parameter.takes else self.value
+            value = evaluate(argument[2:] if is_named else argument, scope)
+            if not is_named:
+                positional.append(value)
+            elif named.setdefault(name, value) is not value:
+                raise OptionError(f"{declaration.name} got {name} twice.")
+        output, threads = named.pop("output", None), check_threads(named.pop("threads", None))
+        with thread_limit(threads):
+            table = call(declaration, positional, named).result(output)
+        return table.on_threads(threads), declaration
+
+    def _table_argument(self, nodes: Nodes, scope: Scope) -> Any:
+        """A table, or the path or paths that an expression gives."""
+        if len(nodes) == 2 and _is_call(nodes, 0):
+            return self._kept(nodes, scope)
+        name, rest = dotted_name(nodes)
+        if len(nodes) == 1 and _is_query(nodes[0]):
+            return rereadable(self.table(nodes, scope))
+        if not name or rest or nodes[0].word == "null":
+            try:
+                return self.value(nodes, scope)
+            except (duckdb.BinderException, duckdb.CatalogException):
+                if not name or len(rest) != 1:  # otherwise perhaps one of DuckDB's table functions
+                    raise
+        table = rereadable(self.table([Node("FROM", "keyword"), *nodes], scope))
+        return table if table.parquet_files else replace(table, label=render(nodes).strip())
+
+    def value(self, nodes: Nodes, scope: Scope = ()) -> Any:
+        return self.relation([Node("SELECT", "keyword"), *nodes], scope).fetchall()[0][0]
+
+
+def _is_call(nodes: Nodes, index: int) -> bool:
+    return at(nodes, index).word in operations() and at(nodes, index + 1).is_parentheses
+
+
+def _is_query(node: Node) -> bool:
+    first = at(node.children, 0)
+    return node.is_parentheses and (first.word in _QUERY_STARTS or _is_query(first))
+
+
+def _is_ours(path: Path) -> bool:
+    """Whether `FROM 'path'` names something that gfdb reads and DuckDB does not."""
+    format = format_by_suffix(path)
+    return bool(format.kind) if format else path.is_dir()

@@ -1,0 +1,168 @@
+"""What each kind of statement does. None may have an effect that is silently lost on exit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gfdb.core.errors import SqlError, StoreError
+from gfdb.core.table import Table
+from gfdb.formats.files import PARQUET, format_by_suffix
+from gfdb.formats.outputs import Target, write_table
+from gfdb.frontends.sql.rewriter import Rewriter
+from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
+from gfdb.store.provenance import Provenance
+
+if TYPE_CHECKING:
+    from gfdb.frontends.sql.session import Session
+
+_CHANGES = {"insert", "update", "delete", "alter", "truncate", "merge", "comment", "drop", "copy"}
+_BEFORE_NAME = {
+    "or",
+    "replace",
+    "ignore",
+    "into",
+    "from",
+    "table",
+    "view",
+    "on",
+    "column",
+    "if",
+    "not",
+    "exists",
+}
+_FROM = Node("FROM", "keyword")
+
+
+@dataclass(frozen=True)
+class Statement:
+    session: "Session"
+    rewriter: Rewriter
+    nodes: Nodes
+    is_last: bool
+
+    @property
+    def provenance(self) -> Provenance:
+        parameters = {
+            name.removeprefix("p_"): value for name, value in self.rewriter.parameters.items()
+        }
+        return Provenance("sql", {"query": render(self.nodes).strip(), **parameters})
+
+    def relation(self) -> Any:
+        """Run it. A query gives a DuckDB relation, and anything else none."""
+        with self.session.reporting():
+            return None if self._act_on_folder() else self.rewriter.relation(self.nodes)
+
+    def table(self) -> Table | None:
+        """Run it, with a query's result as a table."""
+        if at(self.nodes, 0).word in ("select", "from"):
+            with self.session.reporting():
+                return self.rewriter.table(self.nodes)
+        relation = self.relation()
+        if relation is None:
+            return None
+        if at(self.nodes, 0).word == "explain":
+            return Table.of(relation.to_arrow_table())
+        return self.session.engine.table(relation)
+
+    def _act_on_folder(self) -> bool:
+        """Do what DuckDB would do only in memory, or refuse it. False leaves it to DuckDB."""
+        nodes = self.nodes
+        if at(nodes, 0).word == "explain" and at(nodes, 1).word == "analyze":
+            nodes = nodes[2:]
+            if at(nodes, 0).word == "create":
+                raise SqlError("EXPLAIN ANALYZE would not store the table; explain only its query.")
+        verb = at(nodes, 0).word
+        if verb in ("begin", "start", "import"):
+            raise SqlError(
+                f"{verb.upper()} cannot act on a folder: each statement commits by itself."
+            )
+        if verb == "create":
+            return self._create(nodes)
+        if verb == "copy" and any(node.word == "to" for node in nodes):
+            return self._copy(nodes)
+        return verb in _CHANGES and self._change(nodes)
+
+    def _create(self, nodes: Nodes) -> bool:
+        replaces = at(nodes, 1).word == "or"
+        what, rest = at(nodes, 1 + 2 * replaces).word, nodes[2 + 2 * replaces :]
+        if what in ("temp", "temporary", "local", "secret", "persistent", "index", "unique"):
+            return False
+        optional, name, rest = _object_name(rest)
+        place = self.session.place([*name[:-1], ""])
+        if place is None:
+            return False
+        folder = place[0]
+        if folder is None and what == "table":
+            raise SqlError(
+                f"table {name[-1]} would be lost on exit, as no database is open. Open a folder "
+                "with --db or gfdb.connect, or use CREATE TEMP TABLE."
+            )
+        columns = rest[:1] if at(rest, 0).is_parentheses else []
+        if folder is None or what != "table" or at(rest, len(columns)).word != "as":
+            raise SqlError(
+                f"this {what} would be lost on exit: a folder stores only CREATE TABLE ... AS. "
+                f"Use CREATE TEMP {what.upper()} for one that lasts until then."
+            )
+        if not (optional and folder.find(name[-1])):
+            folder.check_free(name[-1], replaces)
+            table = self.rewriter.table(rest[len(columns) + 1 :])
+            names = [node.name for group in columns for node in group.children if node.name]
+            renamed = (
+                table.rename(dict(zip(table.columns, names, strict=False))) if names else table
+            )
+            folder.write(name[-1], renamed, self.provenance, replaces)
+            self.session.refresh_views(set())
+        return True
+
+    def _change(self, nodes: Nodes) -> bool:
+        optional, name, rest = _object_name(nodes[1:])
+        folder, table = (name and self.session.place(name)) or (None, "")
+        drops = [node.word for node in nodes[:2]] == ["drop", "table"]
+        if not folder or not (folder.find(table) or (drops and not optional)):
+            return False
+        if not drops or at(rest, 0).word == ",":
+            raise SqlError(
+                f"{table} is a stored table, which changes only as a whole. Use "
+                f"CREATE OR REPLACE TABLE {table} AS ..., or DROP TABLE {table}."
+            )
+        folder.drop(table)
+        self.session.refresh_views(set())
+        return True
+
+    def _copy(self, nodes: Nodes) -> bool:
+        """gfdb writes its own formats, with k-mers as bases; options are DuckDB's affair."""
+        to = next(index for index, node in enumerate(nodes) if node.word == "to")
+        has_options = len(nodes) > to + 2 and nodes[-1].is_parentheses
+        options = (
+            [render(option).lower().split() for option in split(nodes[-1].children, ",")]
+            if has_options
+            else []
+        )
+        path = self.rewriter.value(nodes[to + 1 : to + 2])
+        overwrite = any(
+            option[0].startswith(("overwrite", "append")) and option[1:] != ["false"]
+            for option in options
+        )
+        format = format_by_suffix(Path(path))
+        others = [option for option in options if not option[0].startswith("overwrite")]
+        if format == PARQUET:
+            others = [
+                option for option in others if "".join(option).replace("'", "") != "formatparquet"
+            ]
+        if Path(path).is_file() and not overwrite:
+            raise StoreError(f"{path} exists already. Add (OVERWRITE) to the COPY to replace it.")
+        if others or not format or (to > 2 and nodes[to - 1].is_parentheses):
+            return False
+        table = self.rewriter.table(
+            nodes[1:to] if nodes[1].is_parentheses else [_FROM, *nodes[1:to]]
+        )
+        write_table(table, Target(path), self.provenance, overwrite)
+        return True
+
+
+def _object_name(nodes: Nodes) -> tuple[bool, list[str], Nodes]:
+    """Whether the statement says IF [NOT] EXISTS, the name that it acts on, and what follows."""
+    start = 0
+    while at(nodes, start).word in _BEFORE_NAME:
+        start += 1
+    return any(node.word == "exists" for node in nodes[:start]), *dotted_name(nodes[start:])

@@ -1,0 +1,27 @@
+"""Copying stretches of bytes together."""
+
+from gfdb.kernels.arrays import Array, Bytes, Ints
+from gfdb.kernels.bits import copy_from_address, move
+from gfdb.kernels.jit import kernel
+
+
+@kernel
+def copy_spans(source: Bytes, starts: Ints, lengths: Ints, target: Bytes, places: Ints) -> None:
+    """Copy each `source[start:start + length]` to its place in `target`."""
+    for span in range(len(starts)):
+        move(target, places[span], source, starts[span], lengths[span])
+
+
+@kernel
+def merge_chunks(addresses: Ints, offsets: Array, width: int, target: Bytes, places: Ints) -> None:
+    """Append each chunk's rows of partition `p` at row `places[p]` of `target`, and advance that.
+
+    Those rows, of `width` bytes, are `offsets[chunk, p:p + 2]` counted from the chunk's address.
+    """
+    for chunk in range(len(addresses)):
+        for partition in range(len(places)):
+            first = offsets[chunk, partition]
+            rows = offsets[chunk, partition + 1] - first
+            source = addresses[chunk] + first * width
+            copy_from_address(target, places[partition] * width, source, rows * width)
+            places[partition] += rows

@@ -1,0 +1,102 @@
+"""How kernels are compiled, and where the compiled code is kept."""
+
+import atexit
+import functools
+import hashlib
+import logging
+import os
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import intrinsic as numba_intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_KERNELS = Path(__file__).parent
+_IMPORT = re.compile(r"^from gfdb\.kernels\.([\w.]+) import", re.MULTILINE)
+_setting_cache = threading.Lock()
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point on its first call. It runs without the GIL, and is cached."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    folder = _cache_root() / _fingerprint(Path(function.__code__.co_filename))
+    # numba reads this setting once per function; other numba code keeps its own.
+    with _setting_cache:
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            compiled.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = usual
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Declare a step of a kernel. It cannot allocate, and so counts no references."""
+    return cast(Function, _step(function, forceinline=True))
+
+
+def subroutine(function: Function) -> Function:
+    """Like `inline`, for a step so long that copies of it would only slow the compiler."""
+    return cast(Function, _step(function, forceinline=False))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare a function that emits LLVM instructions; literal arguments stay literal."""
+    return cast(Callable[..., Any], numba_intrinsic(prefer_literal=True)(definition))
+
+
+def _step(function: Callable[..., Any], forceinline: bool) -> Any:
+    return numba.njit(
+        error_model="numpy",
+        forceinline=forceinline,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )(function)
+
+
+@functools.cache
+def _fingerprint(source: Path) -> str:
+    """Hash a file and every kernel file that it imports: numba checks only the first."""
+    text = source.read_text(encoding="utf-8")
+    imported = (_KERNELS / f"{name.replace('.', '/')}.py" for name in _IMPORT.findall(text))
+    parts = [text, str(bool(numba.config.BOUNDSCHECK)), *map(_fingerprint, imported)]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _cache_root() -> Path:
+    try:
+        home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        root = Path(numba.config.CACHE_DIR or home) / "gfdb"
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except (OSError, RuntimeError):
+        root = Path(tempfile.mkdtemp(prefix="gfdb-kernels-"))
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains, once, why a first run pauses."""
+
+    said = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.said and compilation.data["dispatcher"].__module__.startswith("gfdb."):
+            self.said = True
+            logging.getLogger("gfdb").info("compiling kernels for this machine (only once)")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

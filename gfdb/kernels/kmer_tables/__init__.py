@@ -1,0 +1,1 @@
+"""The stages of the k-mer counter, and k-mer sets."""

@@ -1,0 +1,156 @@
+"""Vectors as wide as this CPU's widest registers. LLVM picks the instructions."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import models, register_model
+
+from gfdb.kernels.jit import intrinsic
+from gfdb.kernels.registers import Register, address
+
+_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
+VECTOR_BYTES = 64 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
+
+
+class Vector(Register):
+    """`lanes` integers of type `element`; a comparison gives a vector of booleans."""
+
+    def __init__(self, element: Any, lanes: int) -> None:
+        super().__init__(name=f"Vector({element}, {lanes})")
+        self.element, self.lanes = element, lanes
+        self.signed = getattr(element, "signed", False)
+        self.llvm = ir.VectorType(ir.IntType(getattr(element, "bitwidth", 1)), lanes)
+
+    @classmethod
+    def fitting(cls, array: Any) -> "Vector":
+        return cls(array.dtype, VECTOR_BYTES * 8 // array.dtype.bitwidth)
+
+    @property
+    def truth(self) -> Any:
+        return Vector(types.boolean, self.lanes)
+
+    def promote(self, context: Any, builder: Any, value: Any, given: Any) -> Any:
+        scalar = context.cast(builder, value, given, self.element)
+        first = builder.insert_element(self.llvm(None), scalar, ir.IntType(32)(0))
+        everywhere = ir.VectorType(ir.IntType(32), self.lanes)(None)
+        return builder.shuffle_vector(first, first, everywhere)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def _vector_at(
+    context: Any, builder: Any, vector: Vector, array_type: Any, array: Any, index: Any
+) -> Any:
+    if numba.config.BOUNDSCHECK:
+        size = context.make_array(array_type)(context, builder, array).nitems
+        for lane in index, builder.add(index, index.type(vector.lanes - 1)):
+            cgutils.do_boundscheck(context, builder, lane, size)
+    return address(context, builder, array_type, array, index, vector.llvm)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at `array[index]`. All its lanes must lie within the array."""
+    vector = Vector.fitting(array)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _vector_at(context, builder, vector, array, *values)
+        return builder.load(pointer, align=1, typ=vector.llvm)
+
+    return vector(array, types.int64), emit
+
+
+@intrinsic
+def load_as(typing: Any, like: Any, array: Any, index: Any) -> Any:
+    """A vector of the array `like`'s type, widened from the elements at `array[index]`."""
+    vector = Vector.fitting(like)
+    narrow = Vector(array.dtype, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _vector_at(context, builder, narrow, array, *values[1:])
+        widen = builder.sext if narrow.signed else builder.zext
+        loaded = builder.load(pointer, align=1, typ=narrow.llvm)
+        return loaded if narrow.llvm == vector.llvm else widen(loaded, vector.llvm)
+
+    return vector(like, array, types.int64), emit
+
+
+@intrinsic
+def load_until(typing: Any, array: Any, index: Any, stop: Any) -> Any:
+    """Like `load`, with zeros in place of the elements from `stop` on, which need not exist."""
+    vector = Vector.fitting(array)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data, start, end = values
+        lanes, left = start.type(vector.lanes), builder.sub(end, start)
+        count = builder.select(builder.icmp_signed("<", left, lanes), left, lanes)
+        wanted = builder.icmp_unsigned(
+            "<",
+            vector.llvm(list(range(vector.lanes))),
+            vector.promote(context, builder, count, types.int64),
+        )
+        size = context.make_array(array)(context, builder, data).nitems
+        whole = builder.icmp_signed("<=", builder.add(start, lanes), size)
+        loaded = cgutils.alloca_once(builder, vector.llvm)
+        with builder.if_else(whole, likely=True) as (inside, at_the_end):
+            with inside:
+                pointer = address(context, builder, array, data, start, vector.llvm)
+                builder.store(builder.load(pointer, align=1, typ=vector.llvm), loaded)
+            with at_the_end:
+                pointer = address(context, builder, array, data, start, vector.llvm)
+                cgutils.raw_memcpy(builder, loaded, pointer, count, array.dtype.bitwidth // 8)
+        return builder.select(wanted, builder.load(loaded), vector.llvm(None))
+
+    return vector(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector, or one integer to all its lanes, from `array[index]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        stored = Vector.fitting(array)
+        value = stored.coerce(context, builder, values[2], vector)
+        builder.store(value, _vector_at(context, builder, stored, array, *values[:2]), align=1)
+
+    return types.void(array, types.int64, vector), emit
+
+
+@intrinsic
+def bitmask(typing: Any, truths: Any) -> Any:
+    """A comparison's result as an integer: bit `i` is lane `i`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(truths.lanes)), ir.IntType(64))
+
+    return types.int64(truths), emit
+
+
+@intrinsic
+def where(typing: Any, truths: Any, chosen: Any, otherwise: Any) -> Any:
+    """As `numpy.where`; one of the two choices may be a plain integer."""
+    vector = chosen if isinstance(chosen, Vector) else otherwise
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = vector.coerce(context, builder, values[1], chosen)
+        second = vector.coerce(context, builder, values[2], otherwise)
+        return builder.select(values[0], first, second)
+
+    return vector(truths, chosen, otherwise), emit
+
+
+@intrinsic
+def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.cast(builder, builder.extract_element(*values), vector.element, types.int64)
+
+    return types.int64(vector, types.int64), emit

@@ -1,0 +1,1 @@
+"""Counting k-mers, and questions about k-mer tables."""

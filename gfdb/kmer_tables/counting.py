@@ -1,0 +1,155 @@
+"""Counting k-mers: bin super-k-mers, tally each bin, and sort what was counted."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.columns import as_text, from_numbers, read_only, repeated
+from gfdb.core.declaration import operation
+from gfdb.core.executor import for_each, parallel_map, thread_count
+from gfdb.core.kmer_codes import LONGEST_K, key_dtype, key_words, keys_to_column, kmer_type
+from gfdb.core.memory import MEGABYTE, empty, memory_budget
+from gfdb.core.parameters import Count, Size, Within
+from gfdb.core.progress import tracked
+from gfdb.core.schemas import TEXT
+from gfdb.core.table import Batches, ReadsOrSequences, Sample, Table
+from gfdb.kernels.arrays import Ints, Text
+from gfdb.kernels.kmer_tables.rolling import roll_kmers
+from gfdb.kernels.kmer_tables.superkmers import BIN_BITS, find_superkmers, group_by_bin
+from gfdb.kernels.kmer_tables.tally import count_bins, merge_superkmers
+from gfdb.kernels.sorting import partition_by_digit, sort_counted
+from gfdb.store.partitions import Partitions
+from gfdb.store.samples import for_each_sample, samples_of
+
+KmerLength = Annotated[int, Within(1, LONGEST_K)]
+Counted = tuple[pa.Array, pa.Array]  # k-mers in order, and their counts
+
+LONGEST_DIRECT_K = 9  # up to here, an array with a place for every k-mer stays in the cache
+WINDOW_LETTERS = 1 << 20
+PREFIX_BITS = 12
+TASK_BYTES = 4 * MEGABYTE
+
+
+class Counting(NamedTuple):
+    k: int
+    canonical: bool
+    min_count: int
+    budget: int
+
+
+@operation()
+def count_kmers(
+    reads: ReadsOrSequences,
+    *,
+    k: KmerLength = 31,
+    min_count: Count = 1,
+    canonical: bool = True,
+    memory: Size | None = None,
+) -> Table:
+    """Count each sample's k-mers.
+
+    Letter case is ignored and U is T; k-mers with any other letter are skipped.
+
+    Args:
+        reads: Reads or sequences.
+        k: The length of the k-mers.
+        min_count: Drop the k-mers that are rarer than this.
+        canonical: Count both strands as one. Without it the column is `stranded_kmer`.
+        memory: How much k-mer data to hold before spilling to disk, such as `4GB`. By default,
+            half of the machine's memory.
+
+    Example:
+        count_kmers(reads, k=21, min_count=2)
+    """
+    budget, threads = memory_budget(memory), thread_count()
+    name = "kmer" if canonical else "stranded_kmer"
+    schema = pa.schema({"sample": TEXT, name: kmer_type(k), "count": pa.int64()})
+    reads = reads.require("reads", "sequence")
+
+    def count(sample: Sample) -> Batches:
+        # Small samples run side by side, a thread each, and share the budget.
+        counting = Counting(
+            k, canonical, min_count, budget * min(thread_count(), threads) // threads
+        )
+        for kmers, counts in count_sequences(sample.table, counting):
+            yield pa.record_batch([repeated(sample.name, len(kmers)), kmers, counts], schema)
+
+    def batches() -> Batches:
+        return for_each_sample(count, samples_of(reads, ["sequence"]), "counting samples")
+
+    return Table.stream(schema, batches, is_sorted=True)
+
+
+def count_sequences(sequences: Table, counting: Counting) -> Iterator[Counted]:
+    texts = (as_text(batch[0]) for batch in sequences.batches(["sequence"]))
+    windows = (window for text in texts for window in text_windows(text, counting.k))
+    if counting.k <= LONGEST_DIRECT_K:
+        return _count_directly(windows, counting)
+    return _sort(_tally(_bin(windows, counting), counting), counting.k)
+
+
+def text_windows(text: Text, k: int) -> Iterator[Text]:
+    """Cut text into even pieces that overlap so that each k-mer is in exactly one."""
+    starts = len(text.data) - k + 1
+    step = -(-starts // max(round(starts / WINDOW_LETTERS), 1))
+    for start in range(0, starts, max(step, 1)):
+        data = text.data[start : start + step + k - 1]
+        first, last = np.searchsorted(text.offsets, [start + 1, start + len(data)])
+        offsets = text.offsets[first - 1 : last + 1] - start
+        offsets[0], offsets[-1] = 0, len(data)
+        yield Text(data, read_only(offsets))
+
+
+def _count_directly(windows: Iterable[Text], counting: Counting) -> Iterator[Counted]:
+    def tally(text: Text) -> Ints:
+        kmers = empty(len(text.data), key_dtype(1))
+        found = roll_kmers(text, counting.k, counting.canonical, kmers, None)[-1]
+        return np.bincount(kmers[:found].view(np.int64), minlength=2 << 2 * counting.k)
+
+    counts = sum(parallel_map(tally, windows), np.zeros(2 << 2 * counting.k, np.int64))
+    kmers = np.flatnonzero(counts >= counting.min_count)
+    yield from_numbers(kmers), from_numbers(counts[kmers])
+
+
+def _bin(windows: Iterable[Text], counting: Counting) -> Partitions:
+    bins = Partitions(key_dtype(2 * key_words(counting.k)), 1 << BIN_BITS, counting.budget // 2)
+
+    def add(text: Text) -> None:
+        found, numbers = empty(len(text.data), bins.dtype), empty(len(text.data), np.uint16)
+        used = find_superkmers(text, counting.k, counting.canonical, found, numbers)
+        grouped = empty(used, bins.dtype)
+        bins.add(grouped, group_by_bin(found, numbers, grouped))
+
+    for_each(add, windows)
+    return bins
+
+
+def _tally(bins: Partitions, counting: Counting) -> Partitions:
+    k, canonical, min_count, budget = counting
+    prefixes = Partitions(key_dtype(key_words(k), counted=True), 1 << PREFIX_BITS, budget // 2)
+
+    def add(some: range) -> None:
+        found, bounds = bins.take(some)
+        merged = empty(len(found), key_dtype(2 * key_words(k), counted=True))
+        bounds, kmers = merge_superkmers(found, bounds, k, merged)
+        counted = empty(kmers.sum(), prefixes.dtype)
+        used = count_bins(merged, bounds, kmers, k, canonical, min_count, counted)
+        grouped = empty(used, prefixes.dtype)
+        offsets = partition_by_digit(counted[:used], grouped, 2 * k - PREFIX_BITS, PREFIX_BITS)
+        prefixes.add(grouped, offsets)
+
+    ranges = bins.ranges(TASK_BYTES // 2 // bins.dtype.itemsize)
+    for_each(add, tracked(ranges, "counting k-mers", len(ranges)))
+    return prefixes
+
+
+def _sort(prefixes: Partitions, k: int) -> Iterator[Counted]:
+    def sort(some: range) -> Counted:
+        rows, bounds = prefixes.take(some)
+        sort_counted(rows, bounds)
+        return keys_to_column(rows["key"], k), from_numbers(rows["count"])
+
+    ranges = prefixes.ranges(TASK_BYTES // prefixes.dtype.itemsize)
+    return parallel_map(sort, tracked(ranges, "sorting k-mers", len(ranges)))

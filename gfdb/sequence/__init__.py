@@ -1,0 +1,1 @@
+"""Operations on reads and sequences: statistics, trimming and scalar functions."""

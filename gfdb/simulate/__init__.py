@@ -1,0 +1,1 @@
+"""Genomes, variants and reads with a known truth."""

@@ -1,0 +1,1 @@
+"""Tables on disk: Parquet files, folders of parts, provenance and checks."""

@@ -1,0 +1,143 @@
+"""Brings the mates of each pair together, whatever the order of the rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gfdb.core.columns import as_text, lengths_of, read_only
+from gfdb.core.engine import query
+from gfdb.core.errors import TableError
+from gfdb.core.executor import parallel_map
+from gfdb.core.table import Batches, Table
+from gfdb.kernels.arrays import Bytes, Flags, Ints
+from gfdb.store.spill import rereadable
+
+KEY = ("sample", "lane", "fragment", "mate")
+
+
+class Fragments(NamedTuple):
+    """Reads in which each pair is a first mate directly followed by its second."""
+
+    reads: pa.RecordBatch
+    first_mates: Ints
+
+
+def fragments(reads: Table) -> Iterator[Fragments]:
+    """Stream a reads table without parting a pair. A mate whose partner is gone stands alone."""
+    key = _key_columns(reads)
+    if not key:
+        return (Fragments(batch, np.empty(0, np.int64)) for batch in reads.batches())
+    reads, label = reads.require("reads", *key), reads.label
+    if not reads.is_sorted and not _is_in_order(reads := rereadable(reads), key):
+        reads = query(f"FROM reads ORDER BY {', '.join(key)}", reads=reads)
+    return _paired(replace(reads, label=label), key)
+
+
+def filter_fragments(
+    reads: Table,
+    judge: Callable[[pa.RecordBatch], tuple[pa.RecordBatch, Flags]],
+    combine: Callable[[Flags, Flags], Flags],
+) -> Table:
+    """Keep the reads that pass. `judge` may change them too; `combine` decides for a pair."""
+
+    def keep(some: Fragments) -> pa.RecordBatch:
+        batch, passes = judge(some.reads)
+        firsts, seconds = some.first_mates, some.first_mates + 1
+        passes[firsts] = passes[seconds] = combine(passes[firsts], passes[seconds])
+        return batch if passes.all() else batch.filter(passes)
+
+    schema = reads.require("reads", *_key_columns(reads)).schema
+    return Table.stream(schema, lambda: parallel_map(keep, fragments(reads)), label=reads.label)
+
+
+def _key_columns(reads: Table) -> list[str]:
+    """The columns of the key that a table has; none if its reads are all single."""
+    if "mate" in reads.columns and "fragment" not in reads.columns:
+        raise TableError(f"{reads.label} has mate but not fragment; pairing needs both columns.")
+    return [name for name in KEY if name in reads.columns and "mate" in reads.columns]
+
+
+def are_mates(text: Bytes, names: Ints, mate_text: Bytes, mate_names: Ints) -> Flags:
+    """Compare names, given as a row of starts and a row of lengths, ignoring `/1` and `.2`."""
+    from gfdb.kernels.formats.mates import match_names
+
+    matches = np.empty(names.shape[1], np.bool_)
+    match_names(*map(read_only, (text, names, mate_text, mate_names)), matches)
+    return matches
+
+
+def _same_as_next(batch: pa.RecordBatch, columns: list[str]) -> Flags:
+    same = np.ones(len(batch) - 1, np.bool_)
+    for name in columns:
+        same &= pc.equal(batch[name][:-1], batch[name][1:]).to_numpy(zero_copy_only=False)
+    return same
+
+
+def _overlapping(batches: Batches) -> Batches:
+    """Each batch, and between two the pair of rows where they meet."""
+    last = None
+    for batch in batches:
+        if last is not None:
+            yield pa.concat_batches([last, batch.slice(0, 1)])
+        yield batch
+        last = batch.slice(len(batch) - 1)
+
+
+def _is_in_order(reads: Table, key: list[str]) -> bool:
+    """Whether each lane is one run of rows, rising in fragment and mate."""
+    seen: set[tuple[str, ...]] = set()
+    for batch in _overlapping(reads.batches(key)):
+        same_lane = _same_as_next(batch, key[:-2])
+        step, mate_step = np.diff(batch["fragment"].to_numpy()), np.diff(batch["mate"].to_numpy())
+        if (same_lane & ((step < 0) | ((step == 0) & (mate_step <= 0)))).any():
+            return False
+        for row in [0] * (not seen) + (np.flatnonzero(~same_lane) + 1).tolist():
+            lane = tuple(batch[name][row].as_py() for name in key[:-2])
+            if lane in seen:
+                return False
+            seen.add(lane)
+    return True
+
+
+def _paired(reads: Table, key: list[str]) -> Iterator[Fragments]:
+    held = None  # a batch's last fragment waits, as it may go on in the next batch
+    for batch in reads.batches():
+        if held is not None:
+            goes_on = all(held[name][0] == batch[name][0] for name in key[:-1])
+            if goes_on:
+                batch = pa.concat_batches([held, batch])
+            else:
+                yield _checked(held, key, reads.label)
+        tail = batch.slice(max(len(batch) - 3, 0))
+        kept = 1 + int(np.cumprod(_same_as_next(tail, key[:-1])[::-1]).sum())
+        held = batch.slice(len(batch) - kept)
+        if kept < len(batch):
+            yield _checked(batch.slice(0, len(batch) - kept), key, reads.label)
+        elif kept > 2:
+            _checked(held, key, reads.label)
+    if held is not None:
+        yield _checked(held, key, reads.label)
+
+
+def _checked(batch: pa.RecordBatch, key: list[str], label: str) -> Fragments:
+    def refuse(row: int, problem: str) -> TableError:
+        place = ", ".join(f"{name} {batch[name][row].as_py()}" for name in key[:-1])
+        return TableError(f"{label}: {place} {problem}. Give each source its own sample or lane.")
+
+    firsts = np.flatnonzero(_same_as_next(batch, key[:-1]))
+    mates = batch["mate"].to_numpy()
+    for row in firsts[(mates[firsts] != 1) | (mates[firsts + 1] != 2)][:1]:
+        raise refuse(row, f"is repeated (as mate {mates[row]} and mate {mates[row + 1]})")
+    if len(firsts) and "name" in batch.schema.names and batch["name"].type == pa.large_string():
+        text = as_text(batch["name"])
+        spans = np.stack([text.offsets[:-1], lengths_of(text)])
+        matches = are_mates(text.data, spans[:, firsts], text.data, spans[:, firsts + 1])
+        for row in firsts[~matches][:1]:
+            raise refuse(
+                row, f"pairs reads named {batch['name'][row]} and {batch['name'][row + 1]}"
+            )
+    return Fragments(batch, firsts)

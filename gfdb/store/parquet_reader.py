@@ -1,0 +1,142 @@
+"""Reads Parquet files as one table, a row group per thread, checking page checksums."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gfdb.core.errors import StoreError, TableError, listing
+from gfdb.core.executor import parallel_map
+from gfdb.core.memory import MEGABYTE
+from gfdb.core.progress import tracked
+from gfdb.core.schemas import TEXT, plain_schema
+from gfdb.core.table import BATCH_BYTES, Batches, Sample, Table
+from gfdb.store.provenance import Footer, read_footer
+
+HUGE_GROUP_BYTES = 128 * MEGABYTE  # other tools write groups that should not be loaded whole
+
+
+class ParquetFile:
+    """A file's footer, and the means to read it as it was when that was read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        with self._reporting():
+            self._identity = self._identify()
+            self.metadata = pq.read_metadata(self.path)
+            self.schema = plain_schema(self.metadata.schema.to_arrow_schema())
+        self.footer: Footer = read_footer(self.metadata.metadata, str(path))
+
+    def read(self, group: int, columns: list[str]) -> Batches:
+        described = self.metadata.row_group(group)
+        pieces = max(described.total_byte_size // BATCH_BYTES, 1) if self.is_huge(group) else 1
+        with (
+            self._reporting(),
+            pq.ParquetFile(
+                self.path,
+                metadata=self.metadata,
+                page_checksum_verification=True,
+                binary_type=pa.large_binary(),
+            ) as file,
+        ):
+            if self._identify() != self._identity:
+                raise FileNotFoundError
+            rows = described.num_rows // pieces + 1
+            yield from file.iter_batches(rows, [group], columns, use_threads=False)
+
+    def is_huge(self, group: int) -> bool:
+        return bool(self.metadata.row_group(group).total_byte_size > HUGE_GROUP_BYTES)
+
+    def sole_sample(self, group: int) -> str | None:
+        """The group's sample, if its statistics prove that it has only one."""
+        described = self.metadata.row_group(group)
+        for chunk in map(described.column, range(described.num_columns)):
+            if chunk.path_in_schema == "sample" and (known := chunk.statistics):
+                exact = known.has_min_max and known.has_null_count and not known.null_count
+                # Writers may cut long values short, but then round the greatest one up.
+                return known.min if exact and known.min == known.max else None
+        return None
+
+    def _identify(self) -> tuple[int, int, int]:
+        status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise StoreError(
+                f"{self.path} was replaced or removed while open; try again."
+            ) from None
+        except PermissionError:
+            raise StoreError(f"{self.path} cannot be read: permission denied.") from None
+        except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
+            raise StoreError(f"{self.path} is damaged or is not Parquet: {error}") from None
+
+
+class _Group(NamedTuple):
+    file: ParquetFile
+    number: int
+
+
+def read_parquet(paths: Sequence[Path], label: str) -> Table:
+    files = [ParquetFile(path) for path in paths]
+    schema = files[0].schema
+    for file in files:
+        if set(file.schema) != set(schema):
+            raise TableError(
+                f"{label} holds tables with different columns: {files[0].path} has "
+                f"{_columns(schema)}, and {file.path} has {_columns(file.schema)}. Name one."
+            )
+    groups = [
+        _Group(file, number)
+        for file in files
+        for number in range(file.metadata.num_row_groups)
+        if file.metadata.row_group(number).num_rows
+    ]
+
+    def samples() -> list[Sample] | None:
+        if "sample" not in schema.names or schema.field("sample").type != TEXT:
+            return None
+        by_name = defaultdict(list)
+        for group in groups:
+            if (name := group.file.sole_sample(group.number)) is None:
+                return None
+            by_name[name].append(group)
+        return [
+            Sample(name, _table(schema, own, label), sum(map(_size, own)))
+            for name, own in sorted(by_name.items())
+        ]
+
+    return replace(
+        _table(schema, groups, label),
+        parquet_files=tuple(str(file.path) for file in files),
+        samples=samples,
+    )
+
+
+def _columns(schema: pa.Schema) -> str:
+    return listing((f"{field.name} ({field.type})" for field in schema), most=10)
+
+
+def _size(group: _Group) -> int:
+    return int(group.file.metadata.row_group(group.number).total_byte_size)
+
+
+def _table(schema: pa.Schema, groups: list[_Group], label: str) -> Table:
+    def scan(columns: list[str]) -> Batches:
+        def read(group: _Group) -> Batches | list[pa.RecordBatch]:
+            batches = group.file.read(group.number, columns)
+            return batches if group.file.is_huge(group.number) else list(batches)
+
+        loaded = tracked(parallel_map(read, groups), f"reading {label}", len(groups))
+        return itertools.chain.from_iterable(loaded)
+
+    return Table(schema, scan, label, is_cheap=True)

@@ -1,0 +1,89 @@
+"""Writes Parquet files from row groups that are encoded on all threads."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from gfdb.core.executor import parallel_map
+from gfdb.core.memory import MEGABYTE
+from gfdb.core.table import Table
+from gfdb.store import thrift
+from gfdb.store.provenance import Provenance, footer_entries
+from gfdb.store.row_groups import (
+    CHUNK_METADATA,
+    FILE_ROW_GROUPS,
+    GROUP_COLUMNS,
+    GROUP_OFFSET,
+    RowGroup,
+    encode_row_group,
+    encode_with_pyarrow,
+    shift_column,
+)
+from gfdb.store.thrift import BINARY, INT64, LIST, STRUCT
+
+MAGIC = b"PAR1"
+FILE_ROWS, FILE_KEY_VALUES, GROUP_ROWS = 3, 5, 3  # field numbers from parquet.thrift
+ROW_GROUP_ROWS = 1 << 18  # a look-up decodes one group, and the footer of all
+ROW_GROUP_BYTES = 12 * MEGABYTE
+
+
+def write_parquet(table: Table, path: Path, provenance: Provenance) -> int:
+    """Write a table to a new file. Returns the number of rows."""
+    groups = parallel_map(encode_row_group, _row_groups(table.batches()))
+    with path.open("xb") as file:
+        file.write(MAGIC)
+        written = []
+        for group in groups:
+            start = file.tell()
+            file.writelines(group.pieces)
+            written.append(_placed(group, start))
+            if hasattr(os, "posix_fadvise"):
+                # Starts the disk on these pages now, so that the commit's sync finds little to do.
+                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+        rows: int = sum(group[GROUP_ROWS][1] for group in written)
+        entries = [
+            {1: (BINARY, key.encode()), 2: (BINARY, value.encode())}
+            for key, value in footer_entries(table, provenance).items()
+        ]
+        _, footer = encode_with_pyarrow(table.schema.empty_table())
+        footer[FILE_ROWS] = INT64, rows
+        footer[FILE_ROW_GROUPS] = LIST, (STRUCT, written)
+        footer[FILE_KEY_VALUES] = LIST, (STRUCT, entries)
+        encoded = thrift.encode(footer)
+        file.write(encoded + len(encoded).to_bytes(4, "little") + MAGIC)
+    return rows
+
+
+def _placed(group: RowGroup, start: int) -> thrift.Struct:
+    group.metadata[GROUP_OFFSET] = INT64, start
+    for chunk in group.metadata[GROUP_COLUMNS][1][1]:
+        shift_column(chunk[CHUNK_METADATA][1], start)
+    return group.metadata
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Gather batches into groups, and start a new one with each new sample, to help pruning."""
+    pending: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        if pending and _starts_a_sample(pending, batch):
+            yield pa.Table.from_batches(pending)
+            pending, rows, size = [], 0, 0
+        while len(batch):
+            piece = batch.slice(0, ROW_GROUP_ROWS - rows)
+            batch = batch.slice(len(piece))
+            pending.append(piece)
+            rows, size = rows + len(piece), size + piece.nbytes
+            if rows == ROW_GROUP_ROWS or size >= ROW_GROUP_BYTES:
+                yield pa.Table.from_batches(pending)
+                pending, rows, size = [], 0, 0
+    if pending:
+        yield pa.Table.from_batches(pending)
+
+
+def _starts_a_sample(pending: list[pa.RecordBatch], batch: pa.RecordBatch) -> bool:
+    if "sample" not in batch.schema.names:
+        return False
+    return bool(pending[0]["sample"][0] == pending[-1]["sample"][-1] != batch["sample"][0])

@@ -1,0 +1,56 @@
+"""What a Parquet footer says about its table, and where the table came from."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from gfdb.core.errors import StoreError
+from gfdb.core.schemas import kind_of
+from gfdb.core.table import Table
+from gfdb.core.version import FORMAT_VERSION, __version__
+
+
+@dataclass(frozen=True)
+class Provenance:
+    operation: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    gfdb_version: str = __version__
+
+
+class Footer(NamedTuple):
+    """All fields are empty for a file that another tool wrote."""
+
+    kind: str | None
+    format_version: int | None
+    is_sorted: bool
+    provenance: dict[str, Any]
+
+
+def footer_entries(table: Table, provenance: Provenance) -> dict[str, str]:
+    kind = kind_of(table.schema)
+    return {
+        "gfdb.kind": kind.name if kind else "table",
+        "gfdb.format_version": str(FORMAT_VERSION),
+        "gfdb.sorted": json.dumps(table.is_sorted),
+        "gfdb.provenance": json.dumps(asdict(provenance), default=str),
+    }
+
+
+def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
+    if not entries or b"gfdb.format_version" not in entries:
+        return Footer(None, None, False, {})
+    try:
+        version = int(entries[b"gfdb.format_version"])
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"{path} has format version {version}, and this gfdb reads up to version "
+                f"{FORMAT_VERSION}. Upgrade gfdb."
+            )
+        provenance = dict(json.loads(entries[b"gfdb.provenance"]))
+        return Footer(
+            entries[b"gfdb.kind"].decode(), version, entries[b"gfdb.sorted"] == b"true", provenance
+        )
+    except (KeyError, TypeError, ValueError):
+        raise StoreError(f"{path} has a damaged footer; write the table again.") from None

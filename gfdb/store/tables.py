@@ -1,0 +1,37 @@
+"""A stored table: one Parquet file, or a folder of parts."""
+
+from pathlib import Path
+
+from gfdb.core.table import Table
+from gfdb.store.folder import check_folder_target, commit_table, committed_parts
+from gfdb.store.parquet_writer import write_parquet
+from gfdb.store.provenance import Provenance
+from gfdb.store.staging import check_file_target, commit_file, staging
+
+
+def is_single_file(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq") and not path.is_dir()
+
+
+def table_files(path: Path) -> list[Path]:
+    """A table's files. Where a folder has no parts of gfdb's, any Parquet files in it count."""
+    if not path.is_dir():
+        return [path]
+    own = committed_parts(path)
+    return list(own.values()) if own else sorted(path.glob("[!._]*.parquet"))
+
+
+def check_target(target: Path, overwrite: bool) -> None:
+    (check_file_target if is_single_file(target) else check_folder_target)(target, overwrite)
+
+
+def store_table(table: Table, target: Path, provenance: Provenance, overwrite: bool) -> int:
+    """Write a table whole or not at all. Returns the number of rows."""
+    check_target(target, overwrite)
+    with staging(target) as stage:
+        rows = write_parquet(table, stage / "table", provenance)
+        if is_single_file(target):
+            commit_file(stage / "table", target, overwrite)
+        else:
+            commit_table(target, {"all": stage / "table"}, overwrite)
+    return rows

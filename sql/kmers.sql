@@ -1,0 +1,55 @@
+-- A k-mer is (1 << 2k) | code, with A=0, C=1, G=2, T=3 and the first base highest:
+-- a BIGINT up to k = 31, and the same bits as a big-endian BLOB up to k = 127.
+
+CREATE OR REPLACE MACRO _kmer_bases(bases, shortest, longest) AS
+    CASE
+        WHEN NOT regexp_full_match(bases, '[ACGTUacgtu]*')
+            THEN error('a k-mer has only the letters ACGTU, not ''' || bases || '''')
+        WHEN length(bases) NOT BETWEEN shortest AND longest
+            THEN error('''' || bases || ''' has ' || length(bases)
+                || ' bases; kmer and stranded_kmer take 1 to 31, and long_kmer takes 32 to 127')
+        ELSE replace(upper(bases), 'U', 'T')
+    END;
+
+CREATE OR REPLACE MACRO _kmer_bits(bases) AS
+    '1' || replace(replace(replace(replace(bases, 'A', '00'), 'C', '01'), 'G', '10'), 'T', '11');
+
+CREATE OR REPLACE MACRO _lesser_strand(bases) AS
+    least(bases, reverse(translate(bases, 'ACGT', 'TGCA')));
+
+-- The canonical k-mer of up to 31 bases: either strand gives the same value.
+CREATE OR REPLACE MACRO kmer(bases) AS
+    lpad(_kmer_bits(_lesser_strand(_kmer_bases(bases, 1, 31))), 64, '0')::BIT::BIGINT;
+
+-- The k-mer as written, for tables counted with canonical := false.
+CREATE OR REPLACE MACRO stranded_kmer(bases) AS
+    lpad(_kmer_bits(_kmer_bases(bases, 1, 31)), 64, '0')::BIT::BIGINT;
+
+-- A k-mer of 32 to 127 bases.
+CREATE OR REPLACE MACRO long_kmer(bases, canonical := true) AS
+    unbin(_kmer_bits(
+        CASE WHEN canonical THEN _lesser_strand(_kmer_bases(bases, 32, 127))
+        ELSE _kmer_bases(bases, 32, 127) END
+    ));
+
+-- A k-mer's k, or NULL if the value is no k-mer. In hexadecimal, the marker bit is a 1 or a 4.
+CREATE OR REPLACE MACRO kmer_length(code) AS
+    nullif(
+        2 * strlen(ltrim(hex(code), '0'))
+            - CASE left(ltrim(hex(code), '0'), 1) WHEN '1' THEN 2 WHEN '4' THEN 1 END,
+        0
+    );
+
+-- A k-mer's bases. Each hexadecimal digit is two of them.
+CREATE OR REPLACE MACRO kmer_text(code) AS
+    right(
+        upper(
+            replace(replace(replace(replace(replace(replace(replace(replace(
+            replace(replace(replace(replace(replace(replace(replace(replace(hex(code),
+                '0', 'aa'), '1', 'ac'), '2', 'ag'), '3', 'at'),
+                '4', 'ca'), '5', 'cc'), '6', 'cg'), '7', 'ct'),
+                '8', 'ga'), '9', 'gc'), 'A', 'gg'), 'B', 'gt'),
+                'C', 'ta'), 'D', 'tc'), 'E', 'tg'), 'F', 'tt')
+        ),
+        coalesce(kmer_length(code), error(code::VARCHAR || ' is not a k-mer'))
+    );
