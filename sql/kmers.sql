@@ -32,13 +32,15 @@ CREATE OR REPLACE MACRO long_kmer(bases, canonical := true) AS
         ELSE _kmer_bases(bases, 32, 127) END
     ));
 
--- A k-mer's k, or NULL if the value is no k-mer. In hexadecimal, the marker bit is a 1 or a 4.
-CREATE OR REPLACE MACRO kmer_length(code) AS
-    nullif(
-        2 * strlen(ltrim(hex(code), '0'))
-            - CASE left(ltrim(hex(code), '0'), 1) WHEN '1' THEN 2 WHEN '4' THEN 1 END,
-        0
-    );
+-- A k-mer's k, or NULL if the value is no k-mer. The first hexadecimal digit holds the marker
+-- bit: alone, or with one base.
+CREATE OR REPLACE MACRO _kmer_length(digits) AS
+    CASE
+        WHEN digits >= '4' AND digits < '8' THEN 2 * strlen(digits) - 1
+        WHEN digits > '1' AND digits < '2' THEN 2 * strlen(digits) - 2
+    END;
+
+CREATE OR REPLACE MACRO kmer_length(code) AS _kmer_length(ltrim(hex(code), '0'));
 
 -- A k-mer's bases. Each hexadecimal digit is two of them.
 CREATE OR REPLACE MACRO kmer_text(code) AS

@@ -12,7 +12,13 @@ from gfdb.core.declaration import Declaration
 from gfdb.core.resources import PACKAGE
 
 _DECLARATION = re.compile(r'\n@(operation|scalar)\b.*?\ndef (\w+)\(.*?"""([^\n]+?)\.\n', re.DOTALL)
-_WITHOUT_DECLARATIONS = {"core", "frontends", "kernels", "store"}
+# The subpackages that declare things, and their titles in the help and the reference.
+FIELDS = {
+    "formats": "Files",
+    "sequence": "Reads and sequences",
+    "kmer_tables": "k-mers",
+    "simulate": "Simulation",
+}
 
 
 class Entry(NamedTuple):
@@ -35,7 +41,7 @@ class Entry(NamedTuple):
 def catalog() -> dict[str, Entry]:
     entries = {}
     for source in sorted(PACKAGE.glob("*/*.py")):
-        if source.parent.name not in _WITHOUT_DECLARATIONS:
+        if source.parent.name in FIELDS:
             module = f"gfdb.{source.parent.name}.{source.stem}"
             for kind, name, summary in _DECLARATION.findall(source.read_text(encoding="utf-8")):
                 entries[name] = Entry(name, kind == "scalar", module, summary)

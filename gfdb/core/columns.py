@@ -72,12 +72,16 @@ def is_constant(array: pa.Array) -> bool:
 
 def slices(data: Bytes, starts: Ints, lengths: Ints) -> pa.Array:
     """A text column of the stretches `data[start:start + length]`, which must lie within it."""
-    from gfdb.kernels.gather import copy_spans
-
     offsets = offsets_of(lengths)
     letters = empty(offsets[-1], np.uint8)
-    copy_spans(*map(read_only, (data, starts, lengths)), letters, read_only(offsets))
+    copy_slices(data, starts, lengths, letters, offsets)
     return from_text(letters, offsets)
+
+
+def copy_slices(data: Bytes, starts: Ints, lengths: Ints, target: Bytes, places: Ints) -> None:
+    from gfdb.kernels.gather import copy_spans
+
+    copy_spans(read_only(data), read_only(starts), read_only(lengths), target, read_only(places))
 
 
 def from_floats(values: Array) -> pa.Array:

@@ -9,9 +9,8 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 
 from gfdb.core.errors import GfdbError, SqlError, TableError
@@ -20,7 +19,8 @@ from gfdb.core.macros import calls_in, macros, macros_for
 from gfdb.core.memory import default_budget
 from gfdb.core.table import Batches, Table
 
-Connection = duckdb.DuckDBPyConnection
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 ROWS_PER_BATCH = 1 << 16
 
@@ -42,6 +42,8 @@ class Engine:
     """An in-memory database that loads macros as they are needed."""
 
     def __init__(self) -> None:
+        import duckdb  # late, as many jobs never make a query
+
         spills = Path(tempfile.gettempdir()) / f"gfdb-{uuid.uuid4().hex}"  # DuckDB removes it
         self.connection = duckdb.connect(
             config={
@@ -65,7 +67,7 @@ class Engine:
                     self.connection.cursor().execute(macros()[name])
                     self._macros.add(name)
 
-    def expose(self, connection: Connection, name: str, table: Table) -> None:
+    def expose(self, connection: "DuckDBPyConnection", name: str, table: Table) -> None:
         """Make a table a temporary view. DuckDB reads Parquet itself, and so can skip rows."""
         if table.parquet_files:
             connection.execute(
@@ -77,6 +79,8 @@ class Engine:
     @contextmanager
     def reporting(self, kind: type[GfdbError] = SqlError) -> Iterator[None]:
         """Turn DuckDB's errors back into the ones that caused them, or into `kind`."""
+        import duckdb
+
         self.failures.clear()
         try:
             yield
@@ -89,7 +93,7 @@ class Engine:
                 raise
             raise kind(str(error).removeprefix("Invalid Input Error: ")) from None
 
-    def table(self, relation: duckdb.DuckDBPyRelation, kind: type[GfdbError] = SqlError) -> Table:
+    def table(self, relation: "DuckDBPyRelation", kind: type[GfdbError] = SqlError) -> Table:
         """A relation's rows. No other query may run on its connection while they are read."""
         with self.reporting(kind):
             schema = relation.limit(0).to_arrow_table().schema

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from gfdb.core.errors import OptionError
 from gfdb.kernels.arrays import Array
 
 MEGABYTE = 1 << 20
+LARGEST_KEPT_SCRATCH = 128 * MEGABYTE
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -39,3 +41,20 @@ def memory_budget(size: str | None) -> int:
 def empty(count: int, dtype: Any) -> Array:
     """As `numpy.empty`. Arrow's pool keeps freed pages, which saves faulting them in again."""
     return np.frombuffer(pa.allocate_buffer(int(count) * np.dtype(dtype).itemsize), dtype)
+
+
+_scratch = threading.local()
+
+
+def scratch(purpose: str, count: int, dtype: Any) -> Array:
+    """An array that this thread gets again for the same purpose, so that it stays in the cache.
+
+    Only the pages that are written to cost memory: size it for the worst case.
+    """
+    size = int(count) * np.dtype(dtype).itemsize
+    held: Array | None = getattr(_scratch, purpose, None)
+    if held is None or len(held) < size:
+        held = np.empty(size + size // 4, np.uint8)
+        if size <= LARGEST_KEPT_SCRATCH:
+            setattr(_scratch, purpose, held)
+    return np.frombuffer(held, dtype, count)

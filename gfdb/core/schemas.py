@@ -76,6 +76,13 @@ def kinds() -> dict[str, Kind]:
     return found
 
 
+@functools.cache
+def known_columns() -> dict[str, Column]:
+    """The columns of all kinds by name; one name has one type and meaning everywhere."""
+    columns = [column for kind in kinds().values() for column in kind.columns.values()]
+    return {name: column for column in columns for name in (column.name, column.alias) if name}
+
+
 def kind_of(schema: pa.Schema) -> Kind | None:
     """The kind that a table's columns show it to be; of several, the one that explains most."""
     present = {name: kind.columns_in(schema).values() for name, kind in kinds().items()}

@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import from_text, offsets_of, read_only
+from gfdb.core.columns import copy_slices, from_text, offsets_of
 from gfdb.core.errors import FormatError, excerpt
 from gfdb.core.memory import MEGABYTE, empty
 from gfdb.formats.files import BYTE_ORDER_MARK, opened, shown
 from gfdb.kernels.arrays import Bytes, Ints
 from gfdb.kernels.formats import lines
-from gfdb.kernels.gather import copy_spans
 
 BLOCK_BYTES = 2 * MEGABYTE
 RECORD_LIMIT = 2_000_000_000  # a Parquet page, and so a value, ends at 2 GiB
+USUAL_LEAST_RECORD = 64  # bytes; a buffer of smaller records is scanned in several goes
 SPANS = {
     "name": (lines.NAME, lines.NAME_LENGTH),
     "comment": (lines.COMMENT, lines.COMMENT_LENGTH),
@@ -50,13 +50,17 @@ class Fault(NamedTuple):
     """What a scanner stopped at."""
 
     code: int
-    record: str  # the start of the record's header, or of the line that should be one
+    text: Bytes  # from the record's header, or from the line that should be one
     byte: int
     length: int  # of the record's sequence, where that was read
 
     @property
+    def header(self) -> str:
+        return self.text[:200].tobytes().splitlines()[0].decode(errors="replace")
+
+    @property
     def name(self) -> str:
-        return excerpt((self.record[1:].split() or [""])[0])
+        return excerpt((self.header.strip()[1:].split() or [""])[0])
 
     @property
     def character(self) -> str:
@@ -67,47 +71,48 @@ Scanner = Callable[[Bytes, int, bool, Ints], lines.Scan]
 
 
 def read_blocks(path: Path, scan: Scanner, explain: Callable[[Fault], str]) -> Iterator[Block]:
-    line = 1
-    for_next = np.empty(0, np.uint8)
-    line_end = None
+    line, ended, line_end = 1, False, None
+    unscanned = np.empty(0, np.uint8)
     with opened(path) as (stream, raw):
-        ended = False
         while not ended:
-            if len(for_next) >= RECORD_LIMIT:
-                raise FormatError(
-                    f"{shown(path)}, line {line}: a record is over the limit of 2 GB."
-                )
-            capacity = min(max(BLOCK_BYTES, 4 * len(for_next)), RECORD_LIMIT)
-            text = empty(capacity + 2 * lines.PADDING, np.uint8)
-            text[: len(for_next)] = for_next
-            size = len(for_next) + stream.readinto(text[len(for_next) : capacity].data)  # type: ignore[attr-defined]
-            ended = size < capacity
-            if line_end is None:
-                line_end = _inspect_start(path, text[:size])
-            if line_end == lines.RETURN:
-                text[:size][text[:size] == lines.RETURN] = lines.NEWLINE
-            if ended and size and text[size - 1] != lines.NEWLINE:
-                text[size], size = lines.NEWLINE, size + 1
-            text[size : size + lines.PADDING] = 0
-
-            filled = True
-            while filled:
-                spans = empty(lines.SPAN_ROWS * (size // 64 + 1), np.int64).reshape(
-                    lines.SPAN_ROWS, -1
-                )
+            if len(unscanned) >= RECORD_LIMIT:
+                raise FormatError(f"{shown(path)}, line {line}: a record is over the 2 GB limit.")
+            text, size, ended = _refill(stream, unscanned)
+            line_end = line_end or _inspect_start(path, text[:size])
+            size = _terminate(text, size, ended, line_end)
+            has_more = True
+            while has_more:
+                capacity = size // USUAL_LEAST_RECORD + 1
+                spans = empty(lines.SPAN_ROWS * capacity, np.int64).reshape(-1, capacity)
                 records, used, used_lines, code, at, at_line = scan(text, size, ended, spans)
                 if code > lines.INCOMPLETE or (code == lines.INCOMPLETE and ended):
-                    header = text[used:size][:200].tobytes().decode(errors="replace")
-                    fault = Fault(
-                        code, header.splitlines()[0], text[at], spans[lines.LENGTH, records]
-                    )
+                    fault = Fault(code, text[used:size], text[at], spans[lines.LENGTH, records])
                     raise FormatError(f"{shown(path)}, line {line + at_line}: {explain(fault)}")
                 if records:
                     spans[lines.LINE, :records] += line
                     yield Block(path, text, spans[:, :records], raw.tell())
-                filled = records == spans.shape[1]
+                has_more = records == capacity
                 text, size, line = text[used:], size - used, line + used_lines
-            for_next = text[:size]
+            unscanned = text[:size]
+
+
+def _refill(stream: Any, unscanned: Bytes) -> tuple[Bytes, int, bool]:
+    """A new buffer that starts with `unscanned`, its size, and whether the file has ended."""
+    capacity = min(max(BLOCK_BYTES, 4 * len(unscanned)), RECORD_LIMIT)
+    text = empty(capacity + 1 + lines.PADDING, np.uint8)
+    text[: len(unscanned)] = unscanned
+    size = len(unscanned) + stream.readinto(text[len(unscanned) : capacity].data)
+    return text, size, size < capacity
+
+
+def _terminate(text: Bytes, size: int, ended: bool, line_end: int) -> int:
+    """Give the text the newlines and the padding that scanners rely on; returns its new size."""
+    if line_end == lines.RETURN:
+        text[:size][text[:size] == lines.RETURN] = lines.NEWLINE
+    if ended and size and text[size - 1] != lines.NEWLINE:
+        text[size], size = lines.NEWLINE, size + 1
+    text[size : size + lines.PADDING] = 0
+    return size
 
 
 def _inspect_start(path: Path, text: Bytes) -> int:
@@ -131,8 +136,7 @@ def text_column(blocks: Sequence[Block], name: str) -> pa.Array:
     data = empty(offsets[-1], np.uint8)
     for turn, block in enumerate(blocks if len(data) else ()):
         own = slice(turn, len(lengths), len(blocks))
-        arrays = block.text, block.spans[start_row], lengths[own]
-        copy_spans(*map(read_only, arrays), data, read_only(offsets[own]))
+        copy_slices(block.text, block.spans[start_row], lengths[own], data, offsets[own])
     column = from_text(data, offsets, valid)
     if name in ("name", "comment") and data.max(initial=0) > 127:
         _check_encoding(column, blocks)

@@ -51,7 +51,7 @@ def convert_paths(
     options = {name: value for name, value in options.items() if value is not None}
     table = _open(sources, options)
     samples = table.samples() if not table.parquet_files else None
-    provenance = Provenance("convert", options, {"source": list(sources)})
+    provenance = Provenance("convert", options, {"source": table.label})
     is_folder = target.format == PARQUET and not target.columns and not is_single_file(target.path)
     if samples and is_folder:
         _convert_samples(samples, target.path, provenance, overwrite, report)
@@ -91,7 +91,7 @@ def _convert_samples(
 
     def convert_one(sample: Sample) -> Iterator[Outcome]:
         key, layout = _key(sample), _layout(sample)
-        own = replace(provenance, inputs={"files": _fingerprints(sample), "samples": total})
+        own = replace(provenance, files=_fingerprints(sample), parts=total)
         try:
             if not overwrite and stored and key in stored and _is_current(stored[key], own):
                 yield Outcome(sample.name, "unchanged", stored[key].metadata.num_rows, layout)
@@ -126,7 +126,8 @@ def _summary(failures: dict[str, str], samples: int, others_kept: bool, folder: 
         return next(iter(failures.values()))
     rest = "The others are in" if others_kept else "Nothing was changed in"
     causes = "".join(f"\n  {sample}: {error}" for sample, error in failures.items())
-    return f"{len(failures)} of {samples} samples failed. {rest} {folder}; mend these and run again.{causes}"
+    count = f"{len(failures)} of {samples} samples failed."
+    return f"{count} {rest} {folder}; mend these and run again.{causes}"
 
 
 def _stored_samples(folder: Path, like: Table, overwrite: bool) -> dict[str, ParquetFile] | None:
@@ -141,15 +142,14 @@ def _stored_samples(folder: Path, like: Table, overwrite: bool) -> dict[str, Par
             return None
         raise
     fits = all(
-        file.schema == like.schema and "files" in file.footer.provenance.get("inputs", {})
-        for file in files.values()
+        file.schema == like.schema and "files" in file.footer.provenance for file in files.values()
     )
     return files if fits else None
 
 
 def _is_current(part: ParquetFile, wanted: Provenance) -> bool:
     """Whether a stored sample came from these very files. Refuses to drop other files' reads."""
-    old, new = part.footer.provenance["inputs"]["files"], wanted.inputs["files"]
+    old, new = part.footer.provenance["files"], wanted.files or []
     same_options = _parsing(part.footer.provenance["options"]) == _parsing(wanted.options)
     if same_options and [file["version"] for file in old] == [file["version"] for file in new]:
         return True
@@ -167,16 +167,15 @@ def _parsing(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _fingerprints(sample: Sample) -> list[dict[str, str]]:
     """Each file's path, and what changes when its content does but not when it is moved."""
-    return [
-        {
-            "path": f"{shown(file)} ({file.parent.name})"
-            if is_piped(file)
-            else str(file.resolve()),
-            "version": f"{lane} {file.name} {file_size(file)} {file.exists() and file.stat().st_mtime_ns}",
-        }
-        for lane, files in (sample.sources or {}).items()
-        for file in files
-    ]
+
+    def fingerprint(lane: str, file: Path) -> dict[str, str]:
+        changed = file.exists() and file.stat().st_mtime_ns
+        # No two pipes are the same source, whatever they are called.
+        path = f"{shown(file)} at {changed}" if is_piped(file) else str(file.resolve())
+        return {"path": path, "version": f"{lane} {file.name} {file_size(file)} {changed}"}
+
+    sources = sample.sources or {}
+    return [fingerprint(lane, file) for lane, files in sources.items() for file in files]
 
 
 def _key(sample: Sample) -> str:

@@ -15,7 +15,7 @@ from gfdb.core.engine import evaluate
 from gfdb.core.errors import FormatError, GfdbError
 from gfdb.core.kmer_codes import LONGEST_SHORT_K, kmer_letters
 from gfdb.core.nulls import skipping_nulls
-from gfdb.core.schemas import BLOB, KMER_COLUMNS, TEXT, kinds
+from gfdb.core.schemas import BLOB, KMER_COLUMNS, TEXT, known_columns
 from gfdb.core.table import Table
 from gfdb.formats.files import CSV, format_by_suffix, opened, shown
 
@@ -66,8 +66,7 @@ def _defuse(values: pa.Array) -> pa.Array:
 def read_delimited(path: Path) -> Table:
     """A table with a header. The columns that gfdb's schemas know as text stay text."""
     skipped, separator, header = _find_header(path)
-    known = {name: column for kind in kinds().values() for name, column in kind.columns.items()}
-    known |= {column.alias: column for column in known.values() if column.alias}
+    known = known_columns()
     names = [name.lower() if name.lower() in known else name for name in header]
     as_text = {
         name: TEXT for name in names if name in known and known[name].type in ("text", "kmer")

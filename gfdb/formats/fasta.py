@@ -92,6 +92,6 @@ def _batch(sample: str, block: Block, columns: list[str]) -> pa.RecordBatch:
 def _explain(fault: Fault) -> str:
     if fault.code == lines.NO_HEADER:
         hint = " Is this FASTQ?" if fault.byte == ord("@") else ""
-        return f"expected a header that starts with '>', found {excerpt(fault.record)}.{hint}"
+        return f"expected a header that starts with '>', found {excerpt(fault.header)}.{hint}"
     hint = " Were two files joined without a line break?" if fault.byte == ord(">") else ""
     return f"{fault.name} has {fault.character} in its sequence.{hint}"

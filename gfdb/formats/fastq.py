@@ -99,7 +99,7 @@ def _chunks(
             paired = len(streams) == 2
             fragment, encoding = 1, given
             for mates in (
-                two_files(lane.files, streams) if paired else one_file(*streams, interleaved)
+                two_files(lane.files, streams) if paired else one_file(streams[0], interleaved)
             ):
                 if encoding == "auto":
                     encoding = guess_encoding(mates)
@@ -137,7 +137,7 @@ def _explain(fault: Fault) -> str:
         case lines.NO_HEADER if fault.byte == ord(">"):
             return "a header starts with '>', as in FASTA. A FASTQ header starts with '@'."
         case lines.NO_HEADER:
-            return f"expected a header that starts with '@', found {excerpt(fault.record)}."
+            return f"expected a header that starts with '@', found {excerpt(fault.header)}."
         case lines.INCOMPLETE:
             return f"the file is truncated: it ends before {read} has a quality for every base."
         case lines.BAD_LETTER:

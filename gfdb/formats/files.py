@@ -70,7 +70,10 @@ def opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
     """The decompressed bytes of a file, and the file itself. Faults in either are named."""
     try:
         # By descriptor, so that xopen goes by the content and not by the name.
-        with open(os.open(path, os.O_RDONLY), "rb") as raw, xopen(raw, "rb", threads=0) as stream:
+        with (
+            os.fdopen(os.open(path, os.O_RDONLY), "rb") as raw,
+            xopen(raw, "rb", threads=0) as stream,
+        ):
             yield stream, raw
     except (GfdbError, MemoryError):
         raise
@@ -127,8 +130,8 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     # Sample sheets and reports lie in every run folder, so tables of any kind come second.
     fitting = [format for format in fitting if format.kind] or fitting
     if not fitting:
-        names = " or ".join(format.name for format in formats)
-        raise StoreError(f"{folder} holds no {names} files. For a database, name a table in it.")
+        wanted = " or ".join(format.name for format in formats)
+        raise StoreError(f"{folder} holds no {wanted} files. For a database, name a table in it.")
     if len(fitting) > 1:
         sorts = (f"{f.name} ({listing((p.name for p in by_format[f]), 3)})" for f in fitting)
         first = by_format[fitting[0]][0]

@@ -17,15 +17,22 @@ class Lane(NamedTuple):
     files: tuple[Path, ...]  # one, or the first and second mates
 
 
-class _Marked(NamedTuple):
-    """A file name, cut at its mate mark. Mates differ only in `number`."""
+class _Pattern(NamedTuple):
+    """A file's name around its mate mark: what mates have in common."""
 
     folder: Path
     before: str
-    mark: str  # `R` for reads, `I` for index reads, nothing for a bare number
+    mark: str | None  # `R` for reads, `I` for index reads, nothing before a bare number
     after: str
-    number: int | None
-    path: Path
+
+
+class _Guess(NamedTuple):
+    """A lane, and the signs of whether another lane of that sample name is the same sample."""
+
+    lane: Lane
+    home: Path | None  # its folder; none if a sequencer named it, whose samples span flow cells
+    variant: str = ""  # a suffix such as `.trimmed`
+    number: str | None = None  # its row in the sequencer's sample sheet
 
 
 _MARKS = [
@@ -36,28 +43,31 @@ _MARKS = [
     )
 ]
 _TRIM_GALORE = re.compile(r"_val_[12]$")
-_ILLUMINA = re.compile(r"(.+?)(?:_S(\d+))?(?:[._](L\d{1,3}))?")
+_ILLUMINA = re.compile(r"(.+?)(?:_S(\d+))?(?:[._](L\d{3}))?", re.DOTALL)
 _CHUNK = re.compile(r"_\d{3}(?!\d)")
-_NANOPORE_SAMPLE = re.compile(r"barcode\d+|unclassified", re.IGNORECASE)
+_BARCODE = re.compile(r"barcode\d+|unclassified", re.IGNORECASE)
+_PASSED, _FAILED = "fastq_pass", "fastq_fail"
 
 
 def lanes_from_names(files: Sequence[Path], sample: str | None = None) -> list[Lane]:
-    found = list(_lanes(files, sample))
+    """With `sample`, all files are that one sample."""
+    guesses = list(_guess(files, is_one_sample=sample is not None))
     if sample is not None:
-        return unique_lanes(lane._replace(sample=sample) for lane, _ in found)
+        return unique_lanes(guess.lane._replace(sample=sample) for guess in guesses)
     by_sample = defaultdict(list)
-    for lane, origin in found:
-        by_sample[lane.sample].append((lane, origin))
+    for guess in guesses:
+        by_sample[guess.lane.sample].append(guess)
     for name, own in by_sample.items():
-        if len({origin for _, origin in own}) > 1:
-            raise _ambiguous(
-                [lane.files[0] for lane, _ in own], f"may or may not be one sample, {name}"
-            )
-    return unique_lanes(lane for lane, _ in found)
+        paths = [guess.lane.files[0] for guess in own]
+        numbers = {(path.parent, guess.number) for path, guess in zip(paths, own, strict=True)}
+        is_numbered_twice = len(numbers) > len({path.parent for path in paths})
+        if is_numbered_twice or len({(guess.home, guess.variant) for guess in own}) > 1:
+            raise _ambiguous(paths, f"may or may not be one sample, {name}")
+    return unique_lanes(guess.lane for guess in guesses)
 
 
 def unique_lanes(lanes: Iterable[Lane]) -> list[Lane]:
-    """Where a sample has two lanes of one name, add the folders, or files, that tell them apart."""
+    """Where a sample has two lanes of one name, add the folders or files that tell them apart."""
     clashes = defaultdict(list)
     for lane in lanes:
         clashes[lane.sample, lane.name].append(lane)
@@ -67,96 +77,98 @@ def unique_lanes(lanes: Iterable[Lane]) -> list[Lane]:
         root = Path(os.path.commonpath(paths))
         by_folder = len({path.parent for path in paths}) == len(paths)
         for lane, path in zip(same, paths, strict=True):
-            longer = path.with_name(lane.name.replace("/", "_")) if by_folder else path
-            unique.append(lane._replace(name=str(longer.relative_to(root))) if same[1:] else lane)
+            longer = f"{path.parent}/{lane.name}" if by_folder else str(path)
+            name = longer.removeprefix(f"{root}/") if same[1:] else lane.name
+            unique.append(lane._replace(name=name))
     return unique
 
 
 def lane_name(path: Path) -> str:
     """The lane that a file's name gives, or else its stem."""
-    marked = _mark(path)
-    return _sample_lane(marked)[1] if marked.mark else stem(path)
+    pattern, _ = _cut(path)
+    return _named(pattern, (path,)).lane.name if pattern.mark else stem(path)
 
 
-def _ambiguous(files: Sequence[Path], problem: str) -> FormatError:
+def _ambiguous(files: Iterable[Path], problem: str) -> FormatError:
     return FormatError(
         f"the file names are ambiguous: {listing(map(shown, files), 4)} {problem}. List the files "
         "in a sample sheet (--sheet) with the columns sample, fastq_1 and fastq_2."
     )
 
 
-def _mark(path: Path) -> _Marked:
+def _cut(path: Path) -> tuple[_Pattern, int]:
+    """A name's pattern and its mate number, which is 0 if it has none."""
     name = _TRIM_GALORE.sub("", stem(path))
-    for pattern in _MARKS:
-        if match := pattern.fullmatch(name):
-            mark, number = match["mark"][:1].upper(), int(match["number"])
-            return _Marked(path.parent, match["before"], mark, match["after"], number, path)
-    return _Marked(path.parent, stem(path), "", "", None, path)
+    for mark in _MARKS:
+        if match := mark.fullmatch(name):
+            parts = match["before"], match["mark"][:1].upper(), match["after"]
+            return _Pattern(path.parent, *parts), int(match["number"])
+    return _Pattern(path.parent, stem(path), None, ""), 0
 
 
-def _sample_lane(marked: _Marked) -> tuple[str, str, object]:
-    """The sample, the lane, and what must be equal for files to be surely of one sample."""
-    match = _ILLUMINA.fullmatch(marked.before or marked.folder.name or "sample")
+def _named(pattern: _Pattern, files: tuple[Path, ...]) -> _Guess:
+    match = _ILLUMINA.fullmatch(pattern.before or pattern.folder.name or "sample")
     assert match
     sample, number, lane = match.groups()
-    chunk = _CHUNK.match(marked.after)
+    chunk = _CHUNK.match(pattern.after)
     if number and not lane and not chunk:
         sample, number = match[0], None  # not the sequencer's `_S1`, but the user's own
-    rest = marked.after.removeprefix("_001")
-    # Lane marks let a sample span flow cells; otherwise two folders may hold two samples.
-    origin = None if lane or number else marked.folder
-    return sample, (lane or "1") + rest, (origin, marked.after[chunk.end() if chunk else 0 :])
+    name = (lane or ("single" if pattern.mark is None else "1")) + pattern.after.removeprefix(
+        "_001"
+    )
+    home = None if lane or number else pattern.folder
+    return _Guess(
+        Lane(sample, name, files), home, pattern.after[chunk.end() if chunk else 0 :], number
+    )
 
 
-def _lanes(files: Sequence[Path], sample: str | None) -> Iterator[tuple[Lane, object]]:
-    passed = {
-        file.parts[: file.parts.index("fastq_pass")] for file in files if "fastq_pass" in file.parts
+def _guess(files: Sequence[Path], is_one_sample: bool) -> Iterator[_Guess]:
+    groups: dict[_Pattern, dict[int, Path]] = defaultdict(dict)
+    left_out = _failed_reads(files)
+    for file in sorted(set(files) - left_out):
+        pattern, number = _cut(file)
+        if not pattern.mark and (sample := _nanopore_sample(file)):
+            yield _Guess(Lane(sample, stem(file), (file,)), file.parent)
+        elif (twin := groups[pattern].setdefault(number, file)) != file:
+            raise _ambiguous([twin, file], "look like copies of one file")
+    reads = {pattern: group for pattern, group in groups.items() if pattern.mark == "R"}
+    paired = {
+        _named(pattern, ()).lane.sample for pattern, group in reads.items() if len(group) == 2
     }
-    groups: dict[tuple[object, ...], list[_Marked]] = defaultdict(list)
-    left_out = []
-    for file in files:
-        marked = _mark(file)
-        if "fastq_fail" in file.parts and file.parts[: file.parts.index("fastq_fail")] in passed:
-            left_out.append(file)
-        elif _NANOPORE_SAMPLE.fullmatch(file.parent.name) and not marked.mark:
-            yield Lane(file.parent.name, stem(file), (file,)), file.parent
-        elif file.parent.name in ("fastq_pass", "fastq_fail") and not marked.mark:
-            yield Lane(re.sub(r"_\d+$", "", stem(file)), stem(file), (file,)), file.parent
+    has_first_mates = any(1 in group for group in reads.values())
+
+    for pattern, group in groups.items():
+        numbers, paths = sorted(group), tuple(path for _, path in sorted(group.items()))
+        guess = _named(pattern, paths)
+        if pattern.mark == "I" and pattern._replace(mark="R") in reads:
+            left_out.update(paths)
+        elif numbers == [1, 2] and pattern.mark != "I":
+            yield guess
+        elif pattern.mark == "R" and len(numbers) == 1:
+            if guess.lane.sample in paired or (numbers != [1] and has_first_mates):
+                raise _ambiguous(paths, "lacks the file of its mates")
+            yield guess
+        elif pattern.mark == "R" or ({1, 2} < set(numbers) and not is_one_sample):
+            raise _ambiguous(paths, "may be mates, replicates or index reads")
         else:
-            groups[marked[:4]].append(marked)
-    for (folder, before, mark, after), group in groups.items():
-        if mark == "I" and (folder, before, "R", after) in groups:
-            left_out += [marked.path for marked in group]
-        else:
-            yield from _group_lanes(sorted(group, key=lambda one: one.number or 0), groups, sample)
+            yield from (_named(_Pattern(p.parent, stem(p), None, ""), (p,)) for p in paths)
     if left_out:
-        log.warning(f"left out as index reads or failed reads: {listing(map(shown, left_out))}")
+        names = listing(map(shown, sorted(left_out)))
+        log.warning(f"left out as index reads or failed reads: {names}")
 
 
-def _group_lanes(
-    group: list[_Marked], groups: dict[tuple[object, ...], list[_Marked]], sample: str | None
-) -> Iterator[tuple[Lane, object]]:
-    """The lanes of files whose names differ only in the number after the mate mark."""
-    first, paths = group[0], tuple(marked.path for marked in group)
-    numbers = [marked.number for marked in group]
-    name, lane, origin = _sample_lane(first)
-    is_mate = first.mark == "R"
-    if len(set(numbers)) < len(numbers):
-        raise _ambiguous(paths, "look like copies of one file")
-    if numbers == [1, 2] and first.mark != "I":
-        yield Lane(name, lane, paths), origin
-    elif is_mate and len(group) == 1:
-        has_pairs = any(
-            len(other) == 2 and _sample_lane(other[0])[0] == name for other in groups.values()
-        )
-        has_firsts = any(marked.number == 1 for other in groups.values() for marked in other)
-        if has_pairs or (numbers != [1] and has_firsts):
-            raise _ambiguous(paths, "lacks the file of its mates")
-        yield Lane(name, lane, paths), origin
-    elif is_mate or (numbers[:2] == [1, 2] and sample is None):
-        raise _ambiguous(paths, "may be mates, replicates or index reads")
-    else:
-        for marked in group:
-            whole = marked._replace(before=stem(marked.path), after="")
-            name, lane, origin = _sample_lane(whole)
-            yield Lane(name, lane if lane != "1" else "single", (marked.path,)), origin
+def _nanopore_sample(file: Path) -> str | None:
+    """A Nanopore run writes each sample as many numbered files in one folder."""
+    if _BARCODE.fullmatch(file.parent.name):
+        return file.parent.name
+    return re.sub(r"_\d+$", "", stem(file)) if file.parent.name in (_PASSED, _FAILED) else None
+
+
+def _failed_reads(files: Sequence[Path]) -> set[Path]:
+    """The files that a Nanopore run set aside, if its good ones are here too."""
+
+    def run_of(file: Path, folder: str) -> Path | None:
+        return next((above.parent for above in file.parents if above.name == folder), None)
+
+    runs = {run_of(file, _PASSED) for file in files} - {None}
+    return {file for file in files if runs and run_of(file, _FAILED) in runs}

@@ -143,7 +143,7 @@ def _in_step(reads: Table, mates_apart: bool) -> Batches:
         if mates_apart:
             mate = np.zeros(len(batch), np.int8)
             mate[firsts], mate[firsts + 1] = 1, 2
-            orphans += np.count_nonzero(mate != batch["mate"].to_numpy())
+            orphans += int((mate != batch["mate"].to_numpy()).sum())
             batch = replace_column(batch, "mate", from_numbers(mate))
         yield batch
     if orphans:

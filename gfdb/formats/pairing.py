@@ -85,5 +85,6 @@ def _alternating(blocks: Iterator[Block]) -> Iterator[Mates]:
         waiting = block.part(even) if even < block.records else None
     if waiting:
         raise FormatError(
-            f"{waiting.place(0)}: the last read, {waiting.name(0)!r}, has no mate. {_NOT_INTERLEAVED}"
+            f"{waiting.place(0)}: the last read, {waiting.name(0)!r}, has no mate. "
+            + _NOT_INTERLEAVED
         )

@@ -74,7 +74,10 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring `array[index]` into the cache. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer, flag = address(context, builder, array, *values, _BYTE), ir.IntType(32)
+        pointer, flag = (
+            address(context, builder, array, values[0], values[1], _BYTE),
+            ir.IntType(32),
+        )
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # read, keep, data

@@ -4,6 +4,7 @@ They are stored in record arrays whose first field is `key`, an array of words w
 first. The array's dtype fixes the width, and numba compiles a kernel once per width.
 """
 
+import zlib
 from typing import Any
 
 import numba
@@ -17,6 +18,11 @@ from gfdb.kernels.registers import Register, address, call_llvm
 
 _WORD = ir.IntType(64)
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
+
+
+# numba names compiled code after a record type's serial number, which differs from process to
+# process. Two widths cached by two processes could share a name, and one run the other's code.
+types.Record.mangling_args = property(lambda self: ("Record", (zlib.crc32(self.name.encode()),)))
 
 
 class Wide(Register):

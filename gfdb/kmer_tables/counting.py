@@ -10,7 +10,7 @@ from gfdb.core.columns import as_text, from_numbers, read_only, repeated
 from gfdb.core.declaration import operation
 from gfdb.core.executor import for_each, parallel_map, thread_count
 from gfdb.core.kmer_codes import LONGEST_K, key_dtype, key_words, keys_to_column, kmer_type
-from gfdb.core.memory import MEGABYTE, empty, memory_budget
+from gfdb.core.memory import MEGABYTE, empty, memory_budget, scratch
 from gfdb.core.parameters import Count, Size, Within
 from gfdb.core.progress import tracked
 from gfdb.core.schemas import TEXT
@@ -104,7 +104,7 @@ def text_windows(text: Text, k: int) -> Iterator[Text]:
 
 def _count_directly(windows: Iterable[Text], counting: Counting) -> Iterator[Counted]:
     def tally(text: Text) -> Ints:
-        kmers = empty(len(text.data), key_dtype(1))
+        kmers = scratch("kmers", len(text.data), key_dtype(1))
         found = roll_kmers(text, counting.k, counting.canonical, kmers, None)[-1]
         return np.bincount(kmers[:found].view(np.int64), minlength=2 << 2 * counting.k)
 
@@ -117,7 +117,8 @@ def _bin(windows: Iterable[Text], counting: Counting) -> Partitions:
     bins = Partitions(key_dtype(2 * key_words(counting.k)), 1 << BIN_BITS, counting.budget // 2)
 
     def add(text: Text) -> None:
-        found, numbers = empty(len(text.data), bins.dtype), empty(len(text.data), np.uint16)
+        found = scratch("superkmers", len(text.data), bins.dtype)
+        numbers = scratch("bins", len(text.data), np.uint16)
         used = find_superkmers(text, counting.k, counting.canonical, found, numbers)
         grouped = empty(used, bins.dtype)
         bins.add(grouped, group_by_bin(found, numbers, grouped))
@@ -132,9 +133,9 @@ def _tally(bins: Partitions, counting: Counting) -> Partitions:
 
     def add(some: range) -> None:
         found, bounds = bins.take(some)
-        merged = empty(len(found), key_dtype(2 * key_words(k), counted=True))
+        merged = scratch("superkmers", len(found), key_dtype(2 * key_words(k), counted=True))
         bounds, kmers = merge_superkmers(found, bounds, k, merged)
-        counted = empty(kmers.sum(), prefixes.dtype)
+        counted = scratch("kmers", kmers.sum(), prefixes.dtype)
         used = count_bins(merged, bounds, kmers, k, canonical, min_count, counted)
         grouped = empty(used, prefixes.dtype)
         offsets = partition_by_digit(counted[:used], grouped, 2 * k - PREFIX_BITS, PREFIX_BITS)

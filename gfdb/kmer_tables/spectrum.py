@@ -88,7 +88,7 @@ def _estimate(
     counts: Floats, distinct: Floats, k: int, read_length: int | None
 ) -> dict[str, float]:
     total = float(counts @ distinct)
-    histogram = np.bincount(np.minimum(counts, DEEPEST_PEAK).astype(int), distinct)
+    histogram = np.bincount(np.minimum(counts, DEEPEST_PEAK).astype(int), distinct).astype(float)
     valley = find_valley(histogram)
     volume = histogram * np.arange(len(histogram))
     peak = valley + int(volume[valley:DEEPEST_PEAK].argmax()) if valley < DEEPEST_PEAK else valley

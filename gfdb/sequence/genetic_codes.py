@@ -48,7 +48,7 @@ def _base_sets() -> Bytes:
     """Each IUPAC letter as four bits, one for each of BASES that it may stand for."""
     table = np.zeros(256, np.uint8)
     meanings = "TT CC AA GG UT RAG YCT KGT MAC SCG WAT BCGT DAGT HACT VACG NACGT"
-    for letter, *bases in meanings.split():
+    for letter, *bases in map(list, meanings.split()):
         table[[ord(letter), ord(letter.lower())]] = sum(1 << BASES.index(base) for base in bases)
     return read_only(table)
 

@@ -66,7 +66,9 @@ def are_mates(text: Bytes, names: Ints, mate_text: Bytes, mate_names: Ints) -> F
     from gfdb.kernels.formats.mates import match_names
 
     matches = np.empty(names.shape[1], np.bool_)
-    match_names(*map(read_only, (text, names, mate_text, mate_names)), matches)
+    match_names(
+        read_only(text), read_only(names), read_only(mate_text), read_only(mate_names), matches
+    )
     return matches
 
 

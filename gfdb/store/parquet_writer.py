@@ -17,8 +17,8 @@ from gfdb.store.row_groups import (
     GROUP_COLUMNS,
     GROUP_OFFSET,
     RowGroup,
+    encode_plainly,
     encode_row_group,
-    encode_with_pyarrow,
     shift_column,
 )
 from gfdb.store.thrift import BINARY, INT64, LIST, STRUCT
@@ -47,7 +47,7 @@ def write_parquet(table: Table, path: Path, provenance: Provenance) -> int:
             {1: (BINARY, key.encode()), 2: (BINARY, value.encode())}
             for key, value in footer_entries(table, provenance).items()
         ]
-        _, footer = encode_with_pyarrow(table.schema.empty_table())
+        _, footer = encode_plainly(table.schema.empty_table())
         footer[FILE_ROWS] = INT64, rows
         footer[FILE_ROW_GROUPS] = LIST, (STRUCT, written)
         footer[FILE_KEY_VALUES] = LIST, (STRUCT, entries)

@@ -1,8 +1,8 @@
 """What a Parquet footer says about its table, and where the table came from."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gfdb.core.errors import StoreError
@@ -17,6 +17,9 @@ class Provenance:
     options: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Any] = field(default_factory=dict)
     gfdb_version: str = __version__
+    # For a part that holds one converted sample: its files, and how many such parts should exist.
+    files: Sequence[Mapping[str, str]] | None = None
+    parts: int | None = None
 
 
 class Footer(NamedTuple):
@@ -30,11 +33,12 @@ class Footer(NamedTuple):
 
 def footer_entries(table: Table, provenance: Provenance) -> dict[str, str]:
     kind = kind_of(table.schema)
+    facts = {name: value for name, value in vars(provenance).items() if value is not None}
     return {
         "gfdb.kind": kind.name if kind else "table",
         "gfdb.format_version": str(FORMAT_VERSION),
         "gfdb.sorted": json.dumps(table.is_sorted),
-        "gfdb.provenance": json.dumps(asdict(provenance), default=str),
+        "gfdb.provenance": json.dumps(facts, default=str),
     }
 
 

@@ -1,19 +1,22 @@
 """Encodes one Parquet row group, so that many can be encoded at once for one file.
 
-pyarrow encodes every column. Only the pages of bases and qualities are compressed here, since
-zstd's entropy coder alone is three times as fast on shotgun reads, and smaller, and pyarrow
-cannot ask for that.
+pyarrow encodes the values. The pages are compressed and checksummed here: on shotgun reads,
+zstd's entropy coder alone is three times as fast as level 1, and smaller, and pyarrow cannot ask
+for that.
 """
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from backports import zstd
 from zlib_ng import zlib_ng
 
-from gfdb.core.schemas import BLOB, TEXT, kinds
+from gfdb.core.columns import from_numbers, is_constant
+from gfdb.core.memory import MEGABYTE, scratch
+from gfdb.core.schemas import BLOB, TEXT, known_columns
 from gfdb.store import thrift
 from gfdb.store.thrift import INT32, INT64, Struct
 
@@ -21,7 +24,7 @@ from gfdb.store.thrift import INT32, INT64, Struct
 FILE_ROW_GROUPS = 4
 GROUP_COLUMNS, GROUP_OFFSET, GROUP_COMPRESSED_SIZE, GROUP_ORDINAL = 1, 5, 6, 7
 CHUNK_METADATA = 3
-CODEC, UNCOMPRESSED_SIZE, COMPRESSED_SIZE, DATA_OFFSET, DICTIONARY_OFFSET = 4, 6, 7, 9, 11
+PATH, CODEC, UNCOMPRESSED_SIZE, COMPRESSED_SIZE, DATA_OFFSET, DICTIONARY_OFFSET = 3, 4, 6, 7, 9, 11
 PAGE_COMPRESSED_SIZE, PAGE_CHECKSUM = 3, 4
 ZSTD_CODEC = 6
 
@@ -42,7 +45,8 @@ class RowGroup(NamedTuple):
 
 
 def encode_row_group(rows: pa.Table) -> RowGroup:
-    data, footer = encode_with_pyarrow(rows)
+    storages = _storages(rows.schema)
+    data, footer = encode_plainly(rows)
     group = footer[FILE_ROW_GROUPS][1][1][0]
     pieces: list[Any] = []
     size = 0
@@ -50,9 +54,8 @@ def encode_row_group(rows: pa.Table) -> RowGroup:
         column = chunk[CHUNK_METADATA][1]
         start = column.get(DICTIONARY_OFFSET, column[DATA_OFFSET])[1]
         pages = data[start : start + column[COMPRESSED_SIZE][1]]
-        is_letters = _storage(rows.schema, _column_name(column)) == "letters"
-        pieces += _compress_letters(pages, column) if is_letters else [pages]
-        shift_column(column, size - start)
+        pieces += _pack_pages(pages, column, storages[column[PATH][1][1][0].decode()])
+        shift_column(column, size)
         size += column[COMPRESSED_SIZE][1]
     group[GROUP_COMPRESSED_SIZE] = INT64, size
     group.pop(GROUP_ORDINAL, None)
@@ -65,41 +68,63 @@ def shift_column(column: Struct, distance: int) -> None:
             column[field] = INT64, column[field][1] + distance
 
 
-def encode_with_pyarrow(rows: pa.Table) -> tuple[memoryview, Struct]:
-    """A whole file in memory, and its footer."""
-    sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, rows.schema, **_writer_options(rows.schema)) as writer:
-        writer.write_table(rows, row_group_size=max(len(rows), 1))
-    data = memoryview(sink.getvalue()).cast("B")
+def encode_plainly(rows: pa.Table) -> tuple[memoryview, Struct]:
+    """A whole uncompressed file, valid until this thread's next call, and its footer."""
+    storages = _storages(rows.schema)
+    encodings = {f.name: _encoding(storages[f.name], f.type) for f in rows.schema}
+    leaves = [leaf for field in rows.schema for leaf in _leaves(field.name, field.type)]
+    columns = [
+        values if encodings[name] else _as_dictionary(values)
+        for name, values in zip(rows.column_names, rows.columns, strict=True)
+    ]
+    # No encoding comes near this bound: the worst stores a byte in four.
+    buffer = scratch("parquet", 4 * rows.nbytes + (len(leaves) + 1) * MEGABYTE // 8, np.uint8)
+    sink = pa.FixedSizeBufferWriter(pa.py_buffer(buffer))
+    pq.write_table(
+        pa.Table.from_arrays(columns, rows.column_names),
+        sink,
+        row_group_size=max(len(rows), 1),
+        use_dictionary=[leaf for leaf in leaves if not encodings.get(leaf)],
+        column_encoding={name: encoding for name, encoding in encodings.items() if encoding},
+        # The least and greatest sequence would help no query, and can be megabytes long.
+        write_statistics=[leaf for leaf in leaves if storages.get(leaf) not in ("letters", "text")],
+        compression="none",
+        data_page_version="1.0",
+        max_rows_per_page=1 << 17,
+        write_batch_size=max(1, min(1 << 17, (len(rows) << 20) // max(rows.nbytes, 1))),
+        store_schema=False,
+    )
+    data = buffer[: sink.tell()].data
     footer_size = int.from_bytes(data[-8:-4], "little")
     return data, thrift.Reader(data, len(data) - 8 - footer_size).struct()
 
 
-def _column_name(column: Struct) -> str:
-    path: list[bytes] = column[3][1][1]
-    return path[0].decode()
+def _storages(schema: pa.Schema) -> dict[str, str]:
+    """How to store each column: as the schemas say for its name and type, in any kind of table."""
+    known = known_columns()
+    return {
+        name: known[name].storage if name in known and known[name].fits(type) else "dictionary"
+        for name, type in zip(schema.names, schema.types, strict=True)
+    }
 
 
-def _storage(schema: pa.Schema, name: str) -> str:
-    """How the schemas say to store a column of this name and type, in any kind of table."""
-    for kind in kinds().values():
-        for column in kind.columns.values():
-            if name in (column.name, column.alias) and column.fits(schema.field(name).type):
-                return column.storage
-    return "dictionary"
-
-
-def _encoding(storage: str, type: pa.DataType) -> tuple[str | None, str]:
-    """The encoding (none for a dictionary) and the codec of each way to store a column."""
-    if type == TEXT and storage in ("text", "letters"):
-        return "DELTA_LENGTH_BYTE_ARRAY", "none" if storage == "letters" else "zstd"
+def _encoding(storage: str, type: pa.DataType) -> str | None:
+    """Parquet's encoding for each way to store a column; none for a dictionary."""
+    if storage in ("text", "letters") and type == TEXT:
+        return "DELTA_LENGTH_BYTE_ARRAY"
     if storage == "sorted" and type == BLOB:
-        return "DELTA_BYTE_ARRAY", "none"
-    if storage == "sorted" and pa.types.is_integer(type):
-        return "DELTA_BINARY_PACKED", "none"
-    if storage == "counts" and pa.types.is_integer(type):
-        return "DELTA_BINARY_PACKED", "zstd"
-    return None, "zstd"
+        return "DELTA_BYTE_ARRAY"
+    if storage in ("sorted", "counts") and pa.types.is_integer(type):
+        return "DELTA_BINARY_PACKED"
+    return None
+
+
+def _as_dictionary(values: pa.ChunkedArray) -> Any:
+    """Spare pyarrow from hashing a column of one text, as `sample` mostly is."""
+    if values.type != TEXT or not is_constant(values) or values.null_count:
+        return values
+    codes = from_numbers(np.zeros(len(values), np.int32))
+    return pa.DictionaryArray.from_arrays(codes, values[:1].combine_chunks(), safe=False)
 
 
 def _leaves(name: str, type: pa.DataType) -> Iterator[str]:
@@ -113,50 +138,36 @@ def _leaves(name: str, type: pa.DataType) -> Iterator[str]:
         yield name
 
 
-def _writer_options(schema: pa.Schema) -> dict[str, Any]:
-    storages = {name: _storage(schema, name) for name in schema.names}
-    ways = {
-        leaf: _encoding(storages[field.name], field.type)
-        for field in schema
-        for leaf in _leaves(field.name, field.type)
-    }
-    return {
-        "use_dictionary": [name for name, (encoding, _) in ways.items() if not encoding],
-        "column_encoding": {name: encoding for name, (encoding, _) in ways.items() if encoding},
-        "compression": {name: codec for name, (_, codec) in ways.items()},
-        "compression_level": {name: 1 for name, (_, codec) in ways.items() if codec == "zstd"},
-        # The least and greatest sequence would help no query, and can be megabytes long.
-        "write_statistics": [
-            name for name in ways if storages.get(name) not in ("letters", "text")
-        ],
-        "write_page_checksum": True,
-        "data_page_version": "1.0",
-        "max_rows_per_page": 1 << 17,
-        "store_schema": False,
-    }
-
-
-def _compress_letters(pages: memoryview, column: Struct) -> list[Any]:
-    """Compress a column chunk's plain pages, and bring its metadata up to date."""
+def _compressor(pages: memoryview, storage: str) -> zstd.ZstdCompressor | None:
+    if storage == "sorted":
+        return None  # the differences between sorted keys are noise
+    if storage != "letters":
+        return zstd.ZstdCompressor(options=_WITH_MATCHES)
     trial = pages[max(len(pages) - TRIAL_BYTES, 0) // 2 :][:TRIAL_BYTES]
-    options = min(
-        _ENTROPY_ONLY, _WITH_MATCHES, key=lambda way: len(zstd.compress(trial, None, way))
-    )
-    compressor = zstd.ZstdCompressor(options=options)
-    reader = thrift.Reader(pages)
+    best = min(_ENTROPY_ONLY, _WITH_MATCHES, key=lambda way: len(zstd.compress(trial, None, way)))
+    return zstd.ZstdCompressor(options=best)
+
+
+def _pack_pages(pages: memoryview, column: Struct, storage: str) -> list[Any]:
+    """Compress and checksum a column chunk's pages, and bring its metadata up to date."""
+    compressor, reader = _compressor(pages, storage), thrift.Reader(pages)
     pieces: list[Any] = []
     plain_size = 0
     while reader.position < len(pages):
         header = reader.struct()
-        page = pages[reader.position :][: header[PAGE_COMPRESSED_SIZE][1]]
-        reader.position += len(page)
-        body = compressor.compress(page, compressor.FLUSH_FRAME)
+        page = reader.take(header[PAGE_COMPRESSED_SIZE][1])
+        body = compressor.compress(page, compressor.FLUSH_FRAME) if compressor else bytes(page)
         checksum = zlib_ng.crc32(body)
         header[PAGE_COMPRESSED_SIZE] = INT32, len(body)
         header[PAGE_CHECKSUM] = INT32, checksum - (checksum >> 31 << 32)  # stored signed
         pieces += thrift.encode(header), body
         plain_size += len(pieces[-2]) + len(page)
-    column[CODEC] = INT32, ZSTD_CODEC
+    column[DATA_OFFSET] = INT64, 0
+    if DICTIONARY_OFFSET in column:
+        column[DICTIONARY_OFFSET] = INT64, 0
+        column[DATA_OFFSET] = INT64, len(pieces[0]) + len(pieces[1])
+    if compressor:
+        column[CODEC] = INT32, ZSTD_CODEC
     column[UNCOMPRESSED_SIZE] = INT64, plain_size
     column[COMPRESSED_SIZE] = INT64, sum(map(len, pieces))
     return pieces

@@ -17,7 +17,7 @@ class Reader:
     def struct(self) -> Struct:
         fields: Struct = {}
         number = 0
-        while header := self._take(1)[0]:
+        while header := self.take(1)[0]:
             kind, step = header & 15, header >> 4
             number = number + step if step else self._value(INT16)
             fields[number] = kind, None if kind in (TRUE, FALSE) else self._value(kind)
@@ -30,18 +30,18 @@ class Reader:
         if kind == STRUCT:
             return self.struct()
         if kind == LIST:
-            header = self._take(1)[0]
+            header = self.take(1)[0]
             size = header >> 4 if header >> 4 < 15 else self._varint()
             return header & 15, [self._value(header & 15) for _ in range(size)]
-        return bytes(self._take(self._varint() if kind == BINARY else 8 if kind == DOUBLE else 1))
+        return bytes(self.take(self._varint() if kind == BINARY else 8 if kind == DOUBLE else 1))
 
     def _varint(self) -> int:
         value = shift = 0
-        while (byte := self._take(1)[0]) > 127:
+        while (byte := self.take(1)[0]) > 127:
             value, shift = value | (byte & 127) << shift, shift + 7
         return value | byte << shift
 
-    def _take(self, size: int) -> memoryview:
+    def take(self, size: int) -> memoryview:
         self.position += size
         return self.data[self.position - size : self.position]
 

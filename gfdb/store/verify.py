@@ -37,7 +37,7 @@ def _strays(path: Path, parts: list[Path]) -> Iterator[str]:
 
 
 def _missing_samples(files: list[ParquetFile]) -> Iterator[str]:
-    expected = max(file.footer.provenance.get("inputs", {}).get("samples", 0) for file in files)
+    expected = max(file.footer.provenance.get("parts", 0) for file in files)
     if len(files) < expected:
         yield f"a part is missing: convert was given {expected} samples, and {len(files)} are here"
 
@@ -69,8 +69,9 @@ def _broken_rules(table: Table, kind: Kind, claims_order: bool) -> Iterator[str]
     counts = query_rows(f"SELECT [{', '.join(checks.values())}] AS n FROM {rows}", stored=table)
     yield from (f"{n:,} {fault}" for fault, n in zip(checks, counts[0]["n"], strict=True) if n)
 
-    if kind.key and set(kind.key) - {"sample"} <= names:
-        key = ", ".join(name for name in kind.key if name in names)
+    # A join or a look-up adds columns, and may rightly repeat a row for each of their values.
+    if kind.key and set(kind.key) <= names and (claims_order or len(names) == len(table.columns)):
+        key = ", ".join(kind.key)
         repeats = f"SELECT {key} FROM {rows} GROUP BY ALL HAVING count(*) > 1 LIMIT 1"
         for row in query_rows(repeats, stored=table):
             yield f"the key ({key}) is repeated, as in {excerpt(tuple(row.values()), 200)}"

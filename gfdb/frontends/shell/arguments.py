@@ -1,6 +1,8 @@
 """The arguments that commands share."""
 
 import argparse
+import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -11,6 +13,8 @@ from gfdb.frontends.examples import dashed
 
 if TYPE_CHECKING:
     from gfdb.store.database import TableFolder
+
+_OPTION = re.compile(r"(--[\w-]+)(=.*)?")
 
 
 class Parser(argparse.ArgumentParser):
@@ -27,15 +31,11 @@ class Parser(argparse.ArgumentParser):
         raise OptionError(f"{message}. See {self.prog} --help.")
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
-        for word in arguments[: arguments.index("--") if "--" in arguments else None]:
-            option = word.partition("=")[0]
-            if option.startswith("--") and option[2:].isprintable() and " " not in option:
-                if option not in self._option_string_actions:
-                    hint = (
-                        suggestion(option, self._option_string_actions)
-                        or f" See {self.prog} --help."
-                    )
-                    raise OptionError(f"{self.prog} has no option {option}.{hint}")
+        known = self._option_string_actions
+        for word in itertools.takewhile("--".__ne__, arguments):
+            if (option := _OPTION.fullmatch(word)) and option[1] not in known:
+                hint = suggestion(option[1], known) or f" See {self.prog} --help."
+                raise OptionError(f"{self.prog} has no option {option[1]}.{hint}")
         return self.parse_intermixed_args(arguments)
 
     def add_option(self, parameter: Parameter) -> None:
@@ -77,7 +77,7 @@ class Parser(argparse.ArgumentParser):
             action="append",
             default=[],
             metavar="[NAME=]FOLDER",
-            help="a folder whose tables can be given by name; repeat it as NAME=FOLDER for NAME.table",
+            help="a folder of tables to use by name; with NAME=, they are NAME.table",
         )
 
 

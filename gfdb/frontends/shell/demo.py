@@ -31,7 +31,7 @@ STUDY = {
     "Ask questions": [
         "gfdb read-stats study/reads",
         "gfdb estimate-genome study/kmers --read-length 150",
-        """gfdb sql --db study "SELECT sample, count(*) AS private_kmers, min(kmer_text(kmer)) AS first
+        """gfdb sql --db study "SELECT sample, count(*) AS private, min(kmer_text(kmer)) AS first
     FROM private_kmers(kmers, min_count := 5) GROUP BY sample ORDER BY sample\"""",
     ],
 }

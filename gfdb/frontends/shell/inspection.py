@@ -19,6 +19,7 @@ from gfdb.store.parquet_reader import ParquetFile
 from gfdb.store.tables import table_files
 from gfdb.store.verify import find_faults
 
+ORIGIN = ("options", "inputs", "gfdb_version")
 SUMMARY = pa.schema(
     {"table": TEXT, "kind": TEXT, "rows": pa.int64(), "bytes": pa.int64(), "operation": TEXT}
 )
@@ -72,7 +73,7 @@ def run_describe(arguments: Sequence[str]) -> None:
     if paths := [Path(file) for file in table.parquet_files]:
         footer = ParquetFile(paths[0]).footer
         facts = _summary(paths) | {"parts": len(paths), "format_version": footer.format_version}
-        facts |= footer.provenance
+        facts |= {name: value for name, value in footer.provenance.items() if name in ORIGIN}
     for name, value in facts.items():
         if value is not None:
             print(f"{name}: {json.dumps(value) if isinstance(value, dict) else value}")

@@ -1,6 +1,7 @@
 """Picks the command, and turns errors into messages and exit statuses."""
 
 import atexit
+import gc
 import importlib
 import logging
 import os
@@ -9,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gfdb.core.catalog import operations
+from gfdb.core.catalog import FIELDS, operations
 from gfdb.core.errors import GfdbError, OptionError, log, suggestion
 from gfdb.core.progress import clear_progress
 from gfdb.core.version import __version__
@@ -26,18 +27,14 @@ COMMANDS = {
     "demo": ("demo", "Simulate reads, convert them, count k-mers and query the result"),
     "warmup": ("demo", "Compile the kernels now, so that no later run has to"),
 }
-FIELDS = {
-    "formats": "Files",
-    "sequence": "Reads",
-    "kmer_tables": "k-mers",
-    "simulate": "Simulation",
-}
 INTERRUPTED, BROKEN_PIPE = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 
 def run() -> NoReturn:
     """The console script: `main`, with what only a whole process may do around it."""
     sys.meta_path.insert(0, _WithoutPandas())
+    gc.set_threshold(200_000)  # collections during the imports would find nothing
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle BLAS threads would spin for 0.1 s
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main(sys.argv[1:])
     # Leave without waiting for abandoned work, and without freeing memory piece by piece.

@@ -9,7 +9,6 @@ from gfdb.formats.outputs import Target
 from gfdb.frontends.calls import call, check_threads, result_targets
 from gfdb.frontends.examples import Example
 from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
-from gfdb.frontends.shell.display import show
 
 
 def run_operation(declaration: Declaration, arguments: Sequence[str]) -> None:
@@ -27,6 +26,8 @@ def run_operation(declaration: Declaration, arguments: Sequence[str]) -> None:
         if output:
             made = made._replace(results={"": made.result(output)})
         if out is None:
+            from gfdb.frontends.shell.display import show
+
             show(made.first)
         else:
             made.write(Target(out), overwrite)
@@ -38,14 +39,14 @@ def _parser(declaration: Declaration) -> Parser:
         # Several paths may stand for the first table, so an optional second one is named.
         if parameter.is_positional and (index == 0 or parameter.default is REQUIRED):
             count = None if index else "+" if parameter.default is REQUIRED else "*"
-            parser.add_argument(name, nargs=count, help=parameter.about)  # type: ignore[arg-type]
+            parser.add_argument(name, nargs=count, help=parameter.about)
         else:
             parser.add_option(parameter)
     if declaration.result_names:
         parser.add_argument(
             "--output",
             choices=declaration.result_names,
-            help="give only this result; otherwise the first is shown, or all are written side by side",
+            help="give only this result; by default the first is shown, or -o writes all",
         )
     if any(parameter.takes for parameter in declaration.parameters.values()):
         parser.add_databases()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import duckdb
+import duckdb.func
 import numpy as np
 import pyarrow as pa
 

@@ -16,6 +16,7 @@ from gfdb.kernels.formats.lines import (
     QUALITY_TOO_SHORT,
     RETURN,
     SEQUENCE,
+    SPACE,
     Scan,
     line_end,
     record_header,
@@ -101,7 +102,7 @@ def _repeats_title(text: Bytes, start: int, end: int, title: int, title_stop: in
         start, title = start + 1, title + 1
     if skip_blanks(text, start) != end:
         return False
-    return text[title - 1] == AT or text[title] <= ord(" ") or text[title - 1] <= ord(" ")
+    return bool(text[title - 1] == AT or min(text[title - 1], text[title]) <= SPACE)
 
 
 @inline

@@ -29,7 +29,9 @@ def find_superkmers(text: Text, k: int, canonical: bool, found: Array, bins: Arr
     codes, packed = np.zeros(BLOCK + MARGIN, np.uint8), np.zeros(BLOCK + MARGIN, np.uint8)
     forward, reverse = np.zeros(BLOCK + MARGIN, np.uint8), np.zeros(BLOCK + MARGIN, np.uint8)
     minimizers, edges = np.zeros(BLOCK + MARGIN, np.uint32), np.zeros(BLOCK + MARGIN, np.int64)
-    most_kmers = width(as_key(found, 0)) // 2 - 3 - (k - 1)  # three bases go to byte alignment
+    # Three bases of a key go to byte alignment, and all but the last k-mer must fit half a key.
+    room = width(as_key(found, 0)) // 2
+    most_kmers = min(room - 3 - (k - 1), room // 2)
     used = row = 0
     for first in range(0, len(text.data) - k + 1, BLOCK):
         letters = text.data[first : first + BLOCK + k - 1]

@@ -1,0 +1,1 @@
+"""gfdb beside its peers. `python -m benchmarks --help` lists the jobs."""
