@@ -15,15 +15,15 @@ _CHANCES = f"list_transform({_SCORES}, lambda q: 10 ^ (-q / 10))"
 
 # Each function's column, a way to sum up its result, its twin in plain SQL, and its target.
 SCALARS = {
-    "revcomp": ("sequence", "ascii({})", "reverse(translate(sequence, 'ACGT', 'TGCA'))", 29),
+    "revcomp": ("sequence", "strlen({})", "reverse(translate(sequence, 'ACGT', 'TGCA'))", 29),
     "gc_content": (
         "sequence",
         "{}",
         "length(replace(replace(sequence, 'A', ''), 'T', '')) / length(sequence)",
         15,
     ),
-    "transcribe": ("sequence", "ascii({})", "replace(sequence, 'T', 'U')", None),
-    "translate_dna": ("sequence", "ascii({})", None, None),
+    "transcribe": ("sequence", "strlen({})", "replace(sequence, 'T', 'U')", None),
+    "translate_dna": ("sequence", "strlen({})", None, None),
     "kmers": ("sequence", "{}[1] % 1000", None, None),
     "mean_quality": ("quality", "{}", f"-10 * log10(list_avg({_CHANCES}))", None),
     "expected_errors": ("quality", "{}", f"list_sum({_CHANCES})", None),
@@ -33,6 +33,7 @@ SCALARS = {
 
 
 def rows() -> Iterator[str]:
+    # The targets are the ratios that Arrow functions with plain loops reach.
     reads = gfdb.read_fastq(illumina_pairs(large_genome())).head(READS).collect()
     gfdb.sql("CREATE OR REPLACE TEMP TABLE reads AS SELECT sequence, quality FROM f", f=reads)
     gfdb.sql(f"CREATE OR REPLACE TEMP TABLE few AS FROM reads LIMIT {PLAIN_READS}")
@@ -44,6 +45,8 @@ def rows() -> Iterator[str]:
             partial(timed, partial(_total, call, "reads")), partial(timed, in_polars.collect)
         )
         if twin:
+            if summary == "strlen({})":
+                assert _total(f"({name}({column}) <> {twin})::INT", "few") == 0, f"{name} disagrees"
             twin = summary.format(f"({twin})")
             assert abs(_total(call, "few") / _total(twin, "few") - 1) < 1e-9, f"{name} disagrees"
             (plain,) = race(partial(timed, partial(_total, twin, "few")))

@@ -1,36 +1,38 @@
 -- A k-mer is (1 << 2k) | code, with A=0, C=1, G=2, T=3 and the first base highest:
 -- a BIGINT up to k = 31, and the same bits as a big-endian BLOB up to k = 127.
 
-CREATE OR REPLACE MACRO _kmer_bases(bases, shortest, longest) AS
-    CASE
-        WHEN NOT regexp_full_match(bases, '[ACGTUacgtu]*')
-            THEN error('a k-mer has only the letters ACGTU, not ''' || bases || '''')
-        WHEN length(bases) NOT BETWEEN shortest AND longest
-            THEN error('''' || bases || ''' has ' || length(bases)
-                || ' bases; kmer and stranded_kmer take 1 to 31, and long_kmer takes 32 to 127')
-        ELSE replace(upper(bases), 'U', 'T')
-    END;
-
+-- The marker and the bases, as a string of bits.
 CREATE OR REPLACE MACRO _kmer_bits(bases) AS
     '1' || replace(replace(replace(replace(bases, 'A', '00'), 'C', '01'), 'G', '10'), 'T', '11');
 
+CREATE OR REPLACE MACRO _as_written(bases) AS translate(bases, 'acgtuU', 'ACGTTT');
+
 CREATE OR REPLACE MACRO _lesser_strand(bases) AS
-    least(bases, reverse(translate(bases, 'ACGT', 'TGCA')));
+    least(_as_written(bases), reverse(translate(bases, 'ACGTUacgtu', 'TGCAATGCAA')));
+
+CREATE OR REPLACE MACRO _checked_kmer(code, bases, shortest, longest) AS
+    CASE
+        WHEN ltrim(bases, 'ACGTUacgtu') <> '' OR strlen(bases) NOT BETWEEN shortest AND longest
+        THEN error(format(
+            '''{}'' is no k-mer: kmer and stranded_kmer take 1 to 31 letters of ACGTU, and long_kmer 32 to 127',
+            bases
+        ))
+        ELSE code
+    END;
 
 -- The canonical k-mer of up to 31 bases: either strand gives the same value.
 CREATE OR REPLACE MACRO kmer(bases) AS
-    lpad(_kmer_bits(_lesser_strand(_kmer_bases(bases, 1, 31))), 64, '0')::BIT::BIGINT;
+    _checked_kmer(_kmer_bits(_lesser_strand(bases))::BIT::BIGINT, bases, 1, 31);
 
 -- The k-mer as written, for tables counted with canonical := false.
 CREATE OR REPLACE MACRO stranded_kmer(bases) AS
-    lpad(_kmer_bits(_kmer_bases(bases, 1, 31)), 64, '0')::BIT::BIGINT;
+    _checked_kmer(_kmer_bits(_as_written(bases))::BIT::BIGINT, bases, 1, 31);
 
 -- A k-mer of 32 to 127 bases.
 CREATE OR REPLACE MACRO long_kmer(bases, canonical := true) AS
-    unbin(_kmer_bits(
-        CASE WHEN canonical THEN _lesser_strand(_kmer_bases(bases, 32, 127))
-        ELSE _kmer_bases(bases, 32, 127) END
-    ));
+    _checked_kmer(
+        unbin(_kmer_bits(if(canonical, _lesser_strand(bases), _as_written(bases)))), bases, 32, 127
+    );
 
 -- A k-mer's k, or NULL if the value is no k-mer. The first hexadecimal digit holds the marker
 -- bit: alone, or with one base.

@@ -116,7 +116,7 @@ def test_kmer_text_takes_mixed_lengths_and_refuses_other_numbers():
 
 
 @pytest.mark.parametrize(
-    ("bases", "message"), [("ACGN", "only the letters"), ("A" * 32, "long_kmer"), ("", "0 bases")]
+    ("bases", "message"), [("ACGN", "'ACGN' is no k-mer"), ("A" * 32, "long_kmer"), ("", "1 to 31")]
 )
 def test_bad_kmers_are_refused(bases, message):
     with pytest.raises(gfdb.GfdbError, match=message):

@@ -186,3 +186,9 @@ def test_several_databases_and_threads(db, shell):
             [1, 2, 3] * 3,
         )
     assert list(totals) == [[(8,)], [(6,)], [(4,)]] * 3
+
+
+def test_a_file_that_is_replaced_at_once_is_read_anew(db):
+    for number in range(10, 40):
+        gfdb.convert(pl.DataFrame({"n": [number]}), "db/t.parquet", overwrite=True)
+        assert db.sql(f"SELECT n FROM t WHERE n = {number}").fetchall() == [(number,)]

@@ -56,6 +56,7 @@ class Engine:
             }
         )
         self.connection.execute("SET enable_progress_bar = false")  # it draws on standard output
+        self.connection.execute("SET GLOBAL parquet_metadata_cache = true")
         self.failures: list[BaseException] = []  # raised in Python, and garbled by DuckDB
         self._macros: set[str] = set()
         self._loading = threading.Lock()

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+SPARE_ITEMS = 2  # queued beyond one per thread, so that a slow consumer leaves none idle
 _END: Any = object()
 _this_thread = threading.local()
 
@@ -69,7 +70,7 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     try:
         for item in items:
             pending.append(_pool(threads).submit(work, item))
-            while pending and (len(pending) > threads + 1 or pending[0].done()):
+            while pending and (len(pending) > threads + SPARE_ITEMS or pending[0].done()):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

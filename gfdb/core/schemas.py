@@ -22,7 +22,7 @@ class Column:
     nullable: bool = False
     alias: str | None = None
 
-    @property
+    @functools.cached_property
     def arrow_type(self) -> pa.DataType:
         """The column's type; for k-mers, that of the short ones."""
         return pa.type_for_alias(
@@ -52,7 +52,7 @@ class Kind:
     rules: Sequence[str] = ()  # SQL conditions that every row meets
     constants: Sequence[str] = ()  # SQL expressions with one value over the whole table
 
-    @property
+    @functools.cached_property
     def schema(self) -> pa.Schema:
         return pa.schema({name: column.arrow_type for name, column in self.columns.items()})
 
@@ -83,6 +83,7 @@ def known_columns() -> dict[str, Column]:
     return {name: column for column in columns for name in (column.name, column.alias) if name}
 
 
+@functools.lru_cache
 def kind_of(schema: pa.Schema) -> Kind | None:
     """The kind that a table's columns show it to be; of several, the one that explains most."""
     present = {name: kind.columns_in(schema).values() for name, kind in kinds().items()}

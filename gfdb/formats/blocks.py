@@ -15,6 +15,7 @@ from gfdb.kernels.arrays import Bytes, Ints
 from gfdb.kernels.formats import lines
 
 BLOCK_BYTES = 2 * MEGABYTE
+READ_BYTES = MEGABYTE // 4  # decompressors make a new buffer per read, and large ones are slow
 RECORD_LIMIT = 2_000_000_000  # a Parquet page, and so a value, ends at 2 GiB
 USUAL_LEAST_RECORD = 64  # bytes; a buffer of smaller records is scanned in several goes
 SPANS = {
@@ -101,7 +102,9 @@ def _refill(stream: Any, unscanned: Bytes) -> tuple[Bytes, int, bool]:
     capacity = min(max(BLOCK_BYTES, 4 * len(unscanned)), RECORD_LIMIT)
     text = empty(capacity + 1 + lines.PADDING, np.uint8)
     text[: len(unscanned)] = unscanned
-    size = len(unscanned) + stream.readinto(text[len(unscanned) : capacity].data)
+    size, room = len(unscanned), text[:capacity].data
+    while size < capacity and (count := stream.readinto(room[size : size + READ_BYTES])):
+        size += count
     return text, size, size < capacity
 
 

@@ -24,7 +24,7 @@ from gfdb.store.parquet_reader import ParquetFile
 from gfdb.store.parquet_writer import write_parquet
 from gfdb.store.provenance import Provenance
 from gfdb.store.samples import for_each_sample
-from gfdb.store.staging import refuse_existing, staging
+from gfdb.store.staging import refuse_existing, staging, sync
 from gfdb.store.tables import is_single_file
 
 
@@ -85,13 +85,21 @@ def _convert_samples(
         raise refuse_existing(folder)
     # An overwrite replaces the table in one commit, after all samples; otherwise each has its own.
     replacing = overwrite and bool(own_parts(folder))
-    total = len({_key(sample) for sample in samples} | set(() if overwrite else stored or ()))
+    total = len({_key(sample.name) for sample in samples} | set(() if overwrite else stored or ()))
+    # Made before the threads start: among them, each small system call waits for the GIL.
+    plans = {
+        one.name: (
+            _key(one.name),
+            _layout(one),
+            replace(provenance, files=_fingerprints(one), parts=total),
+        )
+        for one in samples
+    }
     staged: dict[str, Path] = {}
     failures: dict[str, str] = {}
 
     def convert_one(sample: Sample) -> Iterator[Outcome]:
-        key, layout = _key(sample), _layout(sample)
-        own = replace(provenance, files=_fingerprints(sample), parts=total)
+        key, layout, own = plans[sample.name]
         try:
             if not overwrite and stored and key in stored and _is_current(stored[key], own):
                 yield Outcome(sample.name, "unchanged", stored[key].metadata.num_rows, layout)
@@ -101,14 +109,16 @@ def _convert_samples(
             (stage / key).unlink(missing_ok=True)
             yield Outcome(sample.name, "failed", None, layout, str(error))
             return
-        if replacing:
-            staged[key] = stage / key
-        else:
-            commit_part(folder, key, stage / key)
         yield Outcome(sample.name, "converted", rows, layout)
 
     with staging(folder) as stage:
         for outcome in for_each_sample(convert_one, samples, "converting samples"):
+            # Here, and not in the workers, which would sit idle while the disk syncs.
+            if outcome.status == "converted":
+                key = _key(outcome.sample)
+                staged[key] = stage / key
+                if not replacing:
+                    commit_part(folder, key, staged.pop(key))
             report(outcome)
             if outcome.error:
                 failures[outcome.sample] = outcome.error
@@ -117,6 +127,8 @@ def _convert_samples(
         elif stored is not None:
             for key, path in staged.items():
                 commit_part(folder, key, path)
+        if folder.exists():
+            sync(folder)
     if failures:
         raise BatchError(_summary(failures, len(samples), stored is not None, folder), failures)
 
@@ -178,9 +190,9 @@ def _fingerprints(sample: Sample) -> list[dict[str, str]]:
     return [fingerprint(lane, file) for lane, files in sources.items() for file in files]
 
 
-def _key(sample: Sample) -> str:
-    readable = re.sub(r"[^\w.-]", "_", sample.name, flags=re.ASCII)[:60]
-    return f"{readable}.{hashlib.sha256(sample.name.encode()).hexdigest()[:8]}"
+def _key(sample: str) -> str:
+    readable = re.sub(r"[^\w.-]", "_", sample, flags=re.ASCII)[:60]
+    return f"{readable}.{hashlib.sha256(sample.encode()).hexdigest()[:8]}"
 
 
 def _layout(sample: Sample) -> str:

@@ -168,8 +168,7 @@ def is_piped(path: Path) -> bool:
 
 def shown(path: Path) -> str:
     """A file's name for a message."""
-    near = path.is_relative_to(Path.cwd())
-    return _pipe_names.get(path) or str(path.relative_to(Path.cwd()) if near else path)
+    return _pipe_names.get(path) or str(path).removeprefix(f"{Path.cwd()}/")
 
 
 def file_size(path: Path) -> int:

@@ -154,3 +154,12 @@ def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
         return context.cast(builder, builder.extract_element(*values), vector.element, types.int64)
 
     return types.int64(vector, types.int64), emit
+
+
+@intrinsic
+def reverse(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        order = ir.VectorType(ir.IntType(32), vector.lanes)(list(reversed(range(vector.lanes))))
+        return builder.shuffle_vector(values[0], values[0], order)
+
+    return vector(vector), emit

@@ -20,6 +20,7 @@ from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT
 from gfdb.kernels.arrays import Bytes, Text
 from gfdb.kernels.sequence import letters
+from gfdb.kernels.simd import VECTOR_BYTES
 from gfdb.sequence.genetic_codes import BASE_SETS, amino_acids
 
 
@@ -61,8 +62,8 @@ def revcomp(sequence: pa.Array) -> pa.Array:
         revcomp('AACGTn')
     """
     text = as_text(sequence)
-    result = empty(len(text.data), np.uint8)
-    if letters.reverse_rows(text, COMPLEMENTS, result) == 0:
+    result = empty(len(text.data) + VECTOR_BYTES, np.uint8)
+    if not letters.reverse_complement_rows(text, COMPLEMENTS, result):
         check_nucleotides(sequence, "revcomp")
     return from_text(result, text.offsets)
 

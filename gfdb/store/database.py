@@ -5,7 +5,7 @@ from pathlib import Path
 from gfdb.core.errors import StoreError, listing, suggestion
 from gfdb.core.table import Table
 from gfdb.store.folder import drop_table, own_parts
-from gfdb.store.parquet_reader import read_parquet
+from gfdb.store.parquet_reader import file_version, read_parquet
 from gfdb.store.provenance import Provenance
 from gfdb.store.tables import store_table, table_files
 
@@ -15,6 +15,7 @@ class TableFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
+        self._opened: dict[Path, tuple[object, Table]] = {}  # footers are slow to read again
         if self.path.is_file() or own_parts(self.path):
             raise StoreError(f"{path} is not a folder of tables; did you mean {self.path.parent}?")
 
@@ -47,7 +48,15 @@ class TableFolder:
 
     def open(self, name: str) -> Table:
         place = self.locate(name)
-        return read_parquet(table_files(place), str(place))
+        files = table_files(place)
+        try:
+            versions = [(file, file_version(file)) for file in files]
+        except OSError:
+            versions = []  # reading says what is wrong
+        known = self._opened.get(place)
+        if not known or known[0] != versions:
+            known = self._opened[place] = versions, read_parquet(files, str(place))
+        return known[1]
 
     def check_free(self, name: str, overwrite: bool) -> Path:
         """Where a table of this name would be written, if it may be."""

@@ -6,6 +6,7 @@ table is the newest whole epoch, with the highest revision of each key.
 """
 
 import functools
+import os
 import re
 import uuid
 from collections.abc import Mapping
@@ -39,7 +40,7 @@ def _parse(name: str) -> Part | None:
 
 def own_parts(folder: Path) -> list[Part]:
     """All of gfdb's parts in a folder, oldest first; those of unfinished commits too."""
-    names = (path.name for path in folder.iterdir()) if folder.is_dir() else ()
+    names = os.listdir(folder) if folder.is_dir() else ()  # noqa: PTH208 (paths are slow to make)
     return sorted(filter(None, map(_parse, names)))
 
 
@@ -84,11 +85,12 @@ def commit_table(folder: Path, staged: Mapping[str, Path], overwrite: bool) -> N
         epoch, token = old[-1].epoch + 1 if old else 1, uuid.uuid4().hex[:8]
         new = {Part(epoch, token, len(staged), key, 1): path for key, path in staged.items()}
         _publish(folder, new, old)
+    sync(folder)
     sync(folder.absolute().parent)
 
 
 def commit_part(folder: Path, key: str, staged: Path) -> None:
-    """Add one key to the folder's table, or replace that key's part."""
+    """Add a key to the folder's table, or replace its part. Sync the folder after the last."""
     sync(staged)
     folder.mkdir(exist_ok=True)
     with locked(folder):
@@ -109,8 +111,9 @@ def _publish(folder: Path, new: Mapping[Part, Path], old: list[Part]) -> None:
     except BaseException:
         _remove(folder, list(new))
         raise
-    sync(folder)
-    _remove(folder, old)
+    if old:
+        sync(folder)  # the new names must be safe before the old ones go
+        _remove(folder, old)
 
 
 def _remove(folder: Path, parts: list[Part]) -> None:

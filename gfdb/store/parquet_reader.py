@@ -22,13 +22,19 @@ from gfdb.store.provenance import Footer, read_footer
 HUGE_GROUP_BYTES = 128 * MEGABYTE  # other tools write groups that should not be loaded whole
 
 
+def file_version(path: Path) -> tuple[int, int, int]:
+    """What changes when a file is replaced."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 class ParquetFile:
     """A file's footer, and the means to read it as it was when that was read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         with self._reporting():
-            self._identity = self._identify()
+            self._identity = file_version(self.path)
             self.metadata = pq.read_metadata(self.path)
             self.schema = plain_schema(self.metadata.schema.to_arrow_schema())
         self.footer: Footer = read_footer(self.metadata.metadata, str(path))
@@ -45,7 +51,7 @@ class ParquetFile:
                 binary_type=pa.large_binary(),
             ) as file,
         ):
-            if self._identify() != self._identity:
+            if file_version(self.path) != self._identity:
                 raise FileNotFoundError
             rows = described.num_rows // pieces + 1
             yield from file.iter_batches(rows, [group], columns, use_threads=False)
@@ -62,10 +68,6 @@ class ParquetFile:
                 # Writers may cut long values short, but then round the greatest one up.
                 return known.min if exact and known.min == known.max else None
         return None
-
-    def _identify(self) -> tuple[int, int, int]:
-        status = self.path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

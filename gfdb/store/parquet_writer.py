@@ -17,7 +17,6 @@ from gfdb.store.row_groups import (
     GROUP_COLUMNS,
     GROUP_OFFSET,
     RowGroup,
-    encode_plainly,
     encode_row_group,
     shift_column,
 )
@@ -25,7 +24,7 @@ from gfdb.store.thrift import BINARY, INT64, LIST, STRUCT
 
 MAGIC = b"PAR1"
 FILE_ROWS, FILE_KEY_VALUES, GROUP_ROWS = 3, 5, 3  # field numbers from parquet.thrift
-ROW_GROUP_ROWS = 1 << 18  # a look-up decodes one group, and the footer of all
+ROW_GROUP_ROWS = 1 << 17  # a look-up decodes one group, and the footer of all
 ROW_GROUP_BYTES = 12 * MEGABYTE
 
 
@@ -34,7 +33,7 @@ def write_parquet(table: Table, path: Path, provenance: Provenance) -> int:
     groups = parallel_map(encode_row_group, _row_groups(table.batches()))
     with path.open("xb") as file:
         file.write(MAGIC)
-        written = []
+        written, group = [], None
         for group in groups:
             start = file.tell()
             file.writelines(group.pieces)
@@ -42,12 +41,12 @@ def write_parquet(table: Table, path: Path, provenance: Provenance) -> int:
             if hasattr(os, "posix_fadvise"):
                 # Starts the disk on these pages now, so that the commit's sync finds little to do.
                 os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
-        rows: int = sum(group[GROUP_ROWS][1] for group in written)
+        rows: int = sum(metadata[GROUP_ROWS][1] for metadata in written)
         entries = [
             {1: (BINARY, key.encode()), 2: (BINARY, value.encode())}
             for key, value in footer_entries(table, provenance).items()
         ]
-        _, footer = encode_plainly(table.schema.empty_table())
+        footer = (group or encode_row_group(table.schema.empty_table())).footer
         footer[FILE_ROWS] = INT64, rows
         footer[FILE_ROW_GROUPS] = LIST, (STRUCT, written)
         footer[FILE_KEY_VALUES] = LIST, (STRUCT, entries)

@@ -5,7 +5,9 @@ zstd's entropy coder alone is three times as fast as level 1, and smaller, and p
 for that.
 """
 
-from collections.abc import Iterator
+import functools
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +31,10 @@ PAGE_COMPRESSED_SIZE, PAGE_CHECKSUM = 3, 4
 ZSTD_CODEC = 6
 
 _LITERAL_COMPRESSION_MODE = 1002  # ZSTD_c_literalCompressionMode; fast levels turn it off
-_WITH_MATCHES: dict[int, int] = {zstd.CompressionParameter.compression_level: 1}
-_ENTROPY_ONLY: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: -4096,
-    _LITERAL_COMPRESSION_MODE: 1,
-}
-TRIAL_BYTES = 1 << 17
+_LEVEL = zstd.CompressionParameter.compression_level
+TRIAL_SHARE, LEAST_TRIAL_BYTES = 64, 1 << 14  # how much of a column is compressed both ways
+
+Compress = Callable[[memoryview], bytes]
 
 
 class RowGroup(NamedTuple):
@@ -42,11 +42,12 @@ class RowGroup(NamedTuple):
 
     pieces: list[Any]
     metadata: Struct
+    footer: Struct  # of a file with only this group
 
 
 def encode_row_group(rows: pa.Table) -> RowGroup:
     storages = _storages(rows.schema)
-    data, footer = encode_plainly(rows)
+    data, footer = _encode_plainly(rows)
     group = footer[FILE_ROW_GROUPS][1][1][0]
     pieces: list[Any] = []
     size = 0
@@ -59,7 +60,7 @@ def encode_row_group(rows: pa.Table) -> RowGroup:
         size += column[COMPRESSED_SIZE][1]
     group[GROUP_COMPRESSED_SIZE] = INT64, size
     group.pop(GROUP_ORDINAL, None)
-    return RowGroup(pieces, group)
+    return RowGroup(pieces, group, footer)
 
 
 def shift_column(column: Struct, distance: int) -> None:
@@ -68,7 +69,7 @@ def shift_column(column: Struct, distance: int) -> None:
             column[field] = INT64, column[field][1] + distance
 
 
-def encode_plainly(rows: pa.Table) -> tuple[memoryview, Struct]:
+def _encode_plainly(rows: pa.Table) -> tuple[memoryview, Struct]:
     """A whole uncompressed file, valid until this thread's next call, and its footer."""
     storages = _storages(rows.schema)
     encodings = {f.name: _encoding(storages[f.name], f.type) for f in rows.schema}
@@ -96,7 +97,7 @@ def encode_plainly(rows: pa.Table) -> tuple[memoryview, Struct]:
     )
     data = buffer[: sink.tell()].data
     footer_size = int.from_bytes(data[-8:-4], "little")
-    return data, thrift.Reader(data, len(data) - 8 - footer_size).struct()
+    return data, thrift.decode(data, len(data) - 8 - footer_size)[0]
 
 
 def _storages(schema: pa.Schema) -> dict[str, str]:
@@ -138,35 +139,51 @@ def _leaves(name: str, type: pa.DataType) -> Iterator[str]:
         yield name
 
 
-def _compressor(pages: memoryview, storage: str) -> zstd.ZstdCompressor | None:
-    if storage == "sorted":
-        return None  # the differences between sorted keys are noise
-    if storage != "letters":
-        return zstd.ZstdCompressor(options=_WITH_MATCHES)
-    trial = pages[max(len(pages) - TRIAL_BYTES, 0) // 2 :][:TRIAL_BYTES]
-    best = min(_ENTROPY_ONLY, _WITH_MATCHES, key=lambda way: len(zstd.compress(trial, None, way)))
-    return zstd.ZstdCompressor(options=best)
+class _Compressors(threading.local):
+    """Each thread keeps its own, since making one costs more than a small page does."""
+
+    def __init__(self) -> None:
+        self.entropy_only = _compressor({_LEVEL: -4096, _LITERAL_COMPRESSION_MODE: 1})
+        self.quick, self.thorough = _compressor({_LEVEL: 1}), _compressor({_LEVEL: 5})
+
+    def best_for(self, pages: memoryview, storage: str) -> Compress:
+        if storage == "sorted":
+            return bytes  # the differences between sorted keys are noise
+        if storage != "letters":
+            return self.quick
+        trial = pages[len(pages) // 2 :][: max(len(pages) // TRIAL_SHARE, LEAST_TRIAL_BYTES)]
+        gain = len(self.entropy_only(trial)) / len(self.quick(trial))
+        # Reads that repeat, as amplicons do, pass quickly even at a higher level.
+        return self.thorough if gain > 2 else self.quick if gain > 1 else self.entropy_only
+
+
+def _compressor(options: dict[int, int]) -> Compress:
+    compressor = zstd.ZstdCompressor(options=options)
+    return functools.partial(compressor.compress, mode=compressor.FLUSH_FRAME)
+
+
+_compressors = _Compressors()
 
 
 def _pack_pages(pages: memoryview, column: Struct, storage: str) -> list[Any]:
     """Compress and checksum a column chunk's pages, and bring its metadata up to date."""
-    compressor, reader = _compressor(pages, storage), thrift.Reader(pages)
+    compress = _compressors.best_for(pages, storage)
     pieces: list[Any] = []
-    plain_size = 0
-    while reader.position < len(pages):
-        header = reader.struct()
-        page = reader.take(header[PAGE_COMPRESSED_SIZE][1])
-        body = compressor.compress(page, compressor.FLUSH_FRAME) if compressor else bytes(page)
+    at = plain_size = 0
+    while at < len(pages):
+        header, start = thrift.decode(pages, at)
+        at = start + header[PAGE_COMPRESSED_SIZE][1]
+        body = compress(pages[start:at])
         checksum = zlib_ng.crc32(body)
         header[PAGE_COMPRESSED_SIZE] = INT32, len(body)
         header[PAGE_CHECKSUM] = INT32, checksum - (checksum >> 31 << 32)  # stored signed
         pieces += thrift.encode(header), body
-        plain_size += len(pieces[-2]) + len(page)
+        plain_size += len(pieces[-2]) + at - start
     column[DATA_OFFSET] = INT64, 0
     if DICTIONARY_OFFSET in column:
         column[DICTIONARY_OFFSET] = INT64, 0
         column[DATA_OFFSET] = INT64, len(pieces[0]) + len(pieces[1])
-    if compressor:
+    if compress is not bytes:
         column[CODEC] = INT32, ZSTD_CODEC
     column[UNCOMPRESSED_SIZE] = INT64, plain_size
     column[COMPRESSED_SIZE] = INT64, sum(map(len, pieces))

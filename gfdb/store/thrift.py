@@ -10,66 +10,73 @@ TRUE, FALSE, BYTE, INT16, INT32, INT64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT =
 Struct = dict[int, tuple[int, Any]]
 
 
-class Reader:
-    def __init__(self, data: memoryview, position: int = 0) -> None:
-        self.data, self.position = data, position
-
-    def struct(self) -> Struct:
+def decode(data: memoryview, at: int, kind: int = STRUCT) -> tuple[Any, int]:
+    """The value at a position, and the position after it."""
+    if kind == STRUCT:
         fields: Struct = {}
         number = 0
-        while header := self.take(1)[0]:
+        while header := data[at]:
             kind, step = header & 15, header >> 4
-            number = number + step if step else self._value(INT16)
-            fields[number] = kind, None if kind in (TRUE, FALSE) else self._value(kind)
-        return fields
-
-    def _value(self, kind: int) -> Any:
-        if kind in (INT16, INT32, INT64):
-            zigzag = self._varint()
-            return (zigzag >> 1) ^ -(zigzag & 1)
-        if kind == STRUCT:
-            return self.struct()
-        if kind == LIST:
-            header = self.take(1)[0]
-            size = header >> 4 if header >> 4 < 15 else self._varint()
-            return header & 15, [self._value(header & 15) for _ in range(size)]
-        return bytes(self.take(self._varint() if kind == BINARY else 8 if kind == DOUBLE else 1))
-
-    def _varint(self) -> int:
-        value = shift = 0
-        while (byte := self.take(1)[0]) > 127:
-            value, shift = value | (byte & 127) << shift, shift + 7
-        return value | byte << shift
-
-    def take(self, size: int) -> memoryview:
-        self.position += size
-        return self.data[self.position - size : self.position]
-
-
-def encode(value: Any, kind: int = STRUCT) -> bytes:
-    if kind in (INT16, INT32, INT64):
-        return _varint((value << 1) ^ (value >> 63))
-    if kind == STRUCT:
-        pieces, before = [], 0
-        for number, (field_kind, field) in sorted(value.items()):
-            near = number - before < 16
-            pieces.append(bytes([near * (number - before) << 4 | field_kind]))
-            pieces.append(b"" if near else encode(number, INT16))
-            pieces.append(b"" if field is None else encode(field, field_kind))
-            before = number
-        return b"".join(pieces) + b"\0"
+            number, at = (number + step, at + 1) if step else decode(data, at + 1, INT16)
+            value, at = (None, at) if kind <= FALSE else decode(data, at, kind)
+            fields[number] = kind, value
+        return fields, at + 1
+    if INT16 <= kind <= INT64:
+        zigzag, at = _read_varint(data, at)
+        return (zigzag >> 1) ^ -(zigzag & 1), at
     if kind == LIST:
-        element, items = value
-        header = bytes([min(len(items), 15) << 4 | element])
-        size = _varint(len(items)) if len(items) >= 15 else b""
-        return header + size + b"".join(encode(item, element) for item in items)
-    return (_varint(len(value)) if kind == BINARY else b"") + bytes(value)
+        element, size, items = data[at] & 15, data[at] >> 4, []
+        size, at = (size, at + 1) if size < 15 else _read_varint(data, at + 1)
+        for _ in range(size):
+            item, at = decode(data, at, element)
+            items.append(item)
+        return (element, items), at
+    size, at = _read_varint(data, at) if kind == BINARY else (8 if kind == DOUBLE else 1, at)
+    return bytes(data[at : at + size]), at + size
 
 
-def _varint(value: int) -> bytes:
+def _read_varint(data: memoryview, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while (byte := data[at]) > 127:
+        value, shift, at = value | (byte & 127) << shift, shift + 7, at + 1
+    return value | byte << shift, at + 1
+
+
+def encode(struct: Struct) -> bytearray:
     encoded = bytearray()
+    _write(encoded, STRUCT, struct)
+    return encoded
+
+
+def _write(encoded: bytearray, kind: int, value: Any) -> None:
+    if INT16 <= kind <= INT64:
+        _write_varint(encoded, (value << 1) ^ (value >> 63))
+    elif kind == STRUCT:
+        before = 0
+        for number, (kind, field) in sorted(value.items()):
+            is_near = number - before < 16
+            encoded.append(is_near * (number - before) << 4 | kind)
+            if not is_near:
+                _write(encoded, INT16, number)
+            if kind > FALSE:
+                _write(encoded, kind, field)
+            before = number
+        encoded.append(0)
+    elif kind == LIST:
+        element, items = value
+        encoded.append(min(len(items), 15) << 4 | element)
+        if len(items) >= 15:
+            _write_varint(encoded, len(items))
+        for item in items:
+            _write(encoded, element, item)
+    else:
+        if kind == BINARY:
+            _write_varint(encoded, len(value))
+        encoded += value
+
+
+def _write_varint(encoded: bytearray, value: int) -> None:
     while value > 127:
         encoded.append(value & 127 | 128)
         value >>= 7
     encoded.append(value)
-    return bytes(encoded)

@@ -3,23 +3,39 @@
 import numpy as np
 
 from gfdb.kernels.arrays import Bytes, Floats, Ints, Text
-from gfdb.kernels.bits import count_ones
+from gfdb.kernels.bits import count_ones, trailing_zeros
 from gfdb.kernels.jit import inline, kernel
-from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load_until
+from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load, load_until, reverse, store, where
+
+A_TO_T, C_TO_G = ord("A") ^ ord("T"), ord("C") ^ ord("G")
 
 
 @kernel
-def reverse_rows(text: Text, table: Bytes, result: Bytes) -> int:
-    """Reverse each row and map its letters through `table`. Returns the least letter written."""
+def reverse_complement_rows(text: Text, table: Bytes, result: Bytes) -> bool:
+    """Write each row's other strand, by the `table` of complements; false if that lacks a letter.
+
+    `result` needs VECTOR_BYTES of room after the text.
+    """
     data, offsets = text
-    least = np.uint8(255)
+    all_known = True
     for row in range(len(offsets) - 1):
-        last = np.uint64(offsets[row + 1] + offsets[row] - 1)
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            letter = table[data[at]]
-            result[last - at] = letter
-            least = min(least, letter)
-    return int(least)
+        start, stop = offsets[row], offsets[row + 1]
+        for to in range(start, stop, VECTOR_BYTES):
+            end = stop - (to - start)
+            count = min(end - start, VECTOR_BYTES)
+            if end >= VECTOR_BYTES:
+                letters = reverse(load(data, end - VECTOR_BYTES))
+                lower = letters | 0x20
+                is_strong = lower | 4 == ord("g")
+                is_weak = (lower == ord("a")) | (lower == ord("t"))
+                if trailing_zeros(~bitmask(is_strong | is_weak | (lower == ord("n")))) >= count:
+                    others = where(is_strong, letters ^ C_TO_G, letters)
+                    store(result, to, where(is_weak, letters ^ A_TO_T, others))
+                    continue
+            for at in range(count):
+                result[to + at] = table[data[end - 1 - at]]
+                all_known &= result[to + at] != 0
+    return all_known
 
 
 @kernel

@@ -1,0 +1,49 @@
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    [wheel] = tmp_path.glob("gfdb-*-py3-none-any.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    assert {path.name.split("-")[0] for path in (tmp_path / "site").iterdir()} == {"gfdb"}
+    assert (tmp_path / "site/gfdb/py.typed").exists()
+    script = "import gfdb; print(gfdb.__file__); import gfdb.__main__"
+    command = [sys.executable, "-c", script, "demo"]
+    shown = subprocess.check_output(command, cwd=tmp_path / "site", text=True)
+    assert shown.startswith(str(tmp_path))
+    assert "private" in shown.splitlines()[-5]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/sql.md"])
+def test_the_examples_in_the_docs_run(page, shell, here):
+    """Blocks marked `console`, `python` or `sql` run in order, on the demo's FASTQ files."""
+    shell("demo", ".")
+    if page == "README.md":
+        shutil.rmtree("study")
+    blocks = re.findall(
+        r"^```(console|python|sql)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S
+    )
+    assert blocks
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+            continue
+        commands = [
+            shlex.split(line, comments=True) for line in re.findall(r"^\$ gfdb (.*)", code, re.M)
+        ]
+        for command in (
+            commands if language == "console" else [["sql", "--db", "study", "--", code]]
+        ):
+            ran = shell(*command)
+            assert ran.status == 0, ran.err
