@@ -17,6 +17,8 @@ FIELDS = {
     "formats": "Files",
     "sequence": "Reads and sequences",
     "kmer_tables": "k-mers",
+    "index": "Text indexes",
+    "alignment": "Alignment and search",
     "simulate": "Simulation",
 }
 

@@ -3,13 +3,15 @@
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
-from gfdb.kernels.jit import intrinsic
+from gfdb.kernels.arrays import Array
+from gfdb.kernels.jit import inline, intrinsic
 from gfdb.kernels.registers import Register, address
 
 _FEATURES = numba.config.CPU_FEATURES
@@ -163,3 +165,41 @@ def reverse(typing: Any, vector: Any) -> Any:
         return builder.shuffle_vector(values[0], values[0], order)
 
     return vector(vector), emit
+
+
+@intrinsic
+def fill(typing: Any, like: Any, value: Any) -> Any:
+    """A vector of the array `like`'s type, with one value in every lane."""
+    vector = Vector.fitting(like)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return vector.promote(context, builder, values[1], types.int64)
+
+    return vector(like, types.int64), emit
+
+
+@intrinsic
+def lanes_of(typing: Any, array: Any) -> Any:
+    """How many of an array's elements a vector holds."""
+    return types.int64(array), lambda *_: ir.IntType(64)(Vector.fitting(array).lanes)
+
+
+@intrinsic
+def interleave(typing: Any, first: Any, second: Any) -> Any:
+    """Two vectors that hold `first[0], second[0], first[1], second[1]` and so on."""
+    result = types.UniTuple(first, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        order = [lane // 2 + lane % 2 * first.lanes for lane in range(2 * first.lanes)]
+        picks = ir.VectorType(ir.IntType(32), first.lanes)
+        halves = order[: first.lanes], order[first.lanes :]
+        vectors = [builder.shuffle_vector(*values, picks(half)) for half in halves]
+        return context.make_tuple(builder, result, vectors)
+
+    return result(first, second), emit
+
+
+@inline
+def aligned(array: Array) -> Array:
+    """An array from its first element on a vector's boundary, so that no load spans two lines."""
+    return array[-np.int64(array.ctypes.data) % VECTOR_BYTES // array.itemsize :]

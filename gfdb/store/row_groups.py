@@ -144,7 +144,8 @@ class _Compressors(threading.local):
 
     def __init__(self) -> None:
         self.entropy_only = _compressor({_LEVEL: -4096, _LITERAL_COMPRESSION_MODE: 1})
-        self.quick, self.thorough = _compressor({_LEVEL: 1}), _compressor({_LEVEL: 5})
+        self.quick = _compressor({_LEVEL: 1})
+        self.thorough = _compressor({_LEVEL: 3, zstd.CompressionParameter.min_match: 7})
 
     def best_for(self, pages: memoryview, storage: str) -> Compress:
         if storage == "sorted":

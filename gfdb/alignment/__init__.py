@@ -1,0 +1,1 @@
+"""Distances between sequences, alignment and database search."""
