@@ -9,7 +9,7 @@ from pathlib import Path
 import gfdb
 from benchmarks.harness import GFDB, describe_machine, run
 
-JOBS = ["convert", "count", "samples", "lookup", "scalars"]
+JOBS = ["convert", "count", "samples", "lookup", "scalars", "alignment", "search"]
 
 
 def main() -> None:
@@ -30,4 +30,5 @@ def main() -> None:
             print(row, flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.harness import GFDB, WORK, remove, run
 
 EXAMPLE_GENOMES = Path("/usr/share/doc/ragout/examples")  # Debian's ragout-examples
+EXAMPLE_PROTEINS = Path("/usr/share/doc/mmseqs2/example-data")  # and mmseqs2-examples
 PEERS = Path(__file__).parent / "peers"
 
 
@@ -27,6 +28,18 @@ def ecoli() -> Path:
     packed = EXAMPLE_GENOMES / "E.Coli/references/MG1655-K12.fasta.gz"
     unpack = lambda folder: (folder / "genome.fa").write_bytes(gzip.decompress(packed.read_bytes()))  # noqa: E731
     return made("ecoli", unpack) / "genome.fa"
+
+
+def proteins() -> tuple[Path, Path]:
+    """500 queries and 20,000 targets from UniProt."""
+
+    def unpack(folder: Path) -> None:
+        for name in "QUERY", "DB":
+            packed = (EXAMPLE_PROTEINS / f"{name}.fasta.gz").read_bytes()
+            (folder / f"{name}.fa").write_bytes(gzip.decompress(packed))
+
+    folder = made("proteins", unpack)
+    return folder / "QUERY.fa", folder / "DB.fa"
 
 
 def large_genome() -> Path:

@@ -71,3 +71,14 @@ def run_peer(*command, **options):
         pytest.skip(f"{command[0]} is not installed")
     words = [str(word) for word in command]
     return subprocess.run(words, check=True, capture_output=True, text=True, **options).stdout
+
+
+def mutated(text, rate, seed=0, letters="ACGT"):
+    """A copy with substitutions, and a third as many insertions and deletions each."""
+    draw = random.Random(seed)
+
+    def edit(letter):
+        other = draw.choice(letters)
+        return draw.choice([other, other, other, letter + other, ""])
+
+    return "".join(edit(letter) if draw.random() < rate else letter for letter in text)

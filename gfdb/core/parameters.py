@@ -32,10 +32,12 @@ class Takes:
     """Marks a table parameter. `kinds` choose among the files of a folder.
 
     With `letters`, a string of sequence letters, or a list of them, stands for a table too.
+    Any of `words`, in either case, may be given instead of a table, and is passed on.
     """
 
     kinds: tuple[str, ...] = ()
     letters: bool = False
+    words: tuple[str, ...] = ()
 
 
 Count = Annotated[int, Within(1)]

@@ -33,7 +33,9 @@ FASTA = Format(
 PARQUET = Format("Parquet", None, (".parquet", ".pq"), (b"PAR1",))
 TSV = Format("TSV", None, (".tsv", ".tab"))
 CSV = Format("CSV", None, (".csv",))
-FORMATS = (FASTQ, FASTA, PARQUET, TSV, CSV)
+BLAST = Format("BLAST", "alignments", (".m8", ".blast6"))
+READABLE = (FASTQ, FASTA, PARQUET, TSV, CSV)
+FORMATS = (*READABLE, BLAST)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"

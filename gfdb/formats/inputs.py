@@ -11,19 +11,24 @@ from gfdb.core.columns import repeated
 from gfdb.core.errors import FormatError, TableError, listing
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, Table
-from gfdb.formats.files import FASTA, FASTQ, FORMATS, PARQUET, Format, find_files, format_of, shown
+from gfdb.formats.files import FASTA, FASTQ, PARQUET, READABLE, Format, find_files, format_of, shown
 from gfdb.store.parquet_reader import ParquetFile, read_parquet
 
 
 def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Format, list[Path]]:
     """The files, and their one format. In a folder, `kinds` says which formats count."""
-    fitting = [format for format in FORMATS if not kinds or format.kind in (None, *kinds)]
+    fitting = [format for format in READABLE if not kinds or format.kind in (None, *kinds)]
     files = find_files(sources, fitting)
     examples = {format_of(file): file for file in files}
     if len(examples) > 1:
         mixed = " and ".join(f"{format.name} ({shown(file)})" for format, file in examples.items())
         raise FormatError(f"one table cannot be made of {mixed}. Choose one format.")
-    return next(iter(examples)), files
+    [(format, example)] = examples.items()
+    if format not in READABLE:
+        raise FormatError(
+            f"{shown(example)}: gfdb writes {format.name} files, but does not read them."
+        )
+    return format, files
 
 
 def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:

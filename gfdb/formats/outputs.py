@@ -15,6 +15,7 @@ from gfdb.core.errors import OptionError, StoreError, listing, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.table import Batches, Table
 from gfdb.formats.files import (
+    BLAST,
     COMPRESSIONS,
     CSV,
     FASTQ,
@@ -112,9 +113,15 @@ class TextEncoding(NamedTuple):
 
 
 def text_encoding(table: Table, format: Format, split_by: list[str]) -> TextEncoding:
-    if format in (TSV, CSV):
-        from gfdb.formats.delimited import encode_header, encode_rows
+    from gfdb.formats.delimited import encode_header, encode_rows
 
+    if format == BLAST:
+        from gfdb.formats.blast import blast_columns, check_hits
+
+        return TextEncoding(
+            b"", check_hits(table).batches(), lambda hits: encode_rows(blast_columns(hits), "\t")
+        )
+    if format in (TSV, CSV):
         separator = "," if format == CSV else "\t"
         header = encode_header(table.columns, separator)
         return TextEncoding(header, table.batches(), lambda rows: encode_rows(rows, separator))

@@ -16,7 +16,7 @@ QualityEncoding = Literal["auto", "phred33", "phred64", "solexa"]
 _SCORES = np.arange(256) - 64
 _AS_PHRED33 = {
     "phred64": (_SCORES + 33).astype(np.uint8),
-    # Solexa scores are log-odds (Cock et al. 2010, Nucleic Acids Research 38:1767).
+    # Solexa scores are log-odds.
     "solexa": (np.rint(10 * np.log10(10 ** (_SCORES / 10) + 1)) + 33).astype(np.uint8),
 }
 _LOWEST = {"phred64": ord("@"), "solexa": ord(";")}

@@ -55,7 +55,9 @@ def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str
     arguments = declaration.bind(positional, named)
     options, inputs = {}, {}
     for name, parameter in declaration.parameters.items():
-        if parameter.takes and (arguments[name] is not None or not parameter.is_optional):
+        if parameter.takes and (word := _word(arguments[name], parameter.takes, name)):
+            arguments[name] = options[name] = word
+        elif parameter.takes and (arguments[name] is not None or not parameter.is_optional):
             arguments[name] = as_table(arguments[name], parameter.takes, f"the table {name}")
             inputs[name] = arguments[name].label
         else:
@@ -68,6 +70,18 @@ def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str
             for name, table in results.items()
         }
     return Call(results, Provenance(declaration.name, options, inputs))
+
+
+def _word(value: Any, takes: Takes, name: str) -> str | None:
+    if not takes.words or not isinstance(value, str):
+        return None
+    word = next((word for word in takes.words if word.lower() == value.lower()), None)
+    if not word and not os.path.lexists(value):
+        hint = suggestion(value, map(str.lower, takes.words))
+        raise OptionError(
+            f"{name} must be a table or one of {', '.join(takes.words)}, not {value!r}.{hint}"
+        )
+    return word
 
 
 def as_table(value: Any, takes: Takes, label: str) -> Table:

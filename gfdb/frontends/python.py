@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gfdb.core.declaration import Declaration
 from gfdb.core.errors import OptionError, log
-from gfdb.core.executor import thread_limit
+from gfdb.core.executor import parallel_map, thread_count, thread_limit
 from gfdb.core.parameters import Takes
 from gfdb.formats.conversion import Outcome, convert_paths
 from gfdb.formats.files import PARQUET
@@ -23,6 +23,7 @@ from gfdb.store.provenance import Provenance
 
 PathLike = str | os.PathLike[str]
 
+PIECES_PER_THREAD, LEAST_SHARED_BYTES = 4, 1 << 16
 _COMMON_OPTIONS = {"out": None, "overwrite": False, "threads": None}
 
 
@@ -115,7 +116,16 @@ def _scalar(declaration: Declaration) -> Callable[..., Any]:
             > 1
         ):
             raise OptionError(f"{declaration.name}: the columns differ in length.")
-        return on_series(series)
+        # In pieces on all threads, as DuckDB and polars would run it.
+        rows = max(map(len, series))
+        step = rows // (PIECES_PER_THREAD * thread_count()) + 1
+        if sum(one.estimated_size() for one in series) < LEAST_SHARED_BYTES:
+            return on_series(series)
+        pieces = (
+            [one[at : at + step] if len(one) == rows else one for one in series]
+            for at in range(0, rows, step)
+        )
+        return pl.concat(parallel_map(on_series, pieces))
 
     return function
 

@@ -39,7 +39,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Declare a step of a kernel. It cannot allocate, and so counts no references."""
+    """Declare a step of a kernel. It counts no references, so it cannot make or return arrays."""
     return cast(Function, _step(function, forceinline=True))
 
 

@@ -11,7 +11,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
 from gfdb.kernels.arrays import Array
-from gfdb.kernels.jit import inline, intrinsic
+from gfdb.kernels.jit import intrinsic, kernel
 from gfdb.kernels.registers import Register, address
 
 _FEATURES = numba.config.CPU_FEATURES
@@ -199,7 +199,7 @@ def interleave(typing: Any, first: Any, second: Any) -> Any:
     return result(first, second), emit
 
 
-@inline
+@kernel
 def aligned(array: Array) -> Array:
     """An array from its first element on a vector's boundary, so that no load spans two lines."""
     return array[-np.int64(array.ctypes.data) % VECTOR_BYTES // array.itemsize :]

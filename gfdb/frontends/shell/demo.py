@@ -28,6 +28,9 @@ STUDY = {
         "gfdb convert run -o study/reads",
         "gfdb count-kmers study/reads --k 31 -o study/kmers",
     ],
+    "Find the genes in the isolates": [
+        "gfdb align study/genes study/isolates --mode semiglobal -o study/alignments",
+    ],
     "Ask questions": [
         "gfdb read-stats study/reads",
         "gfdb estimate-genome study/kmers --read-length 150",

@@ -58,6 +58,8 @@ def show_head(table: Table) -> None:
 
 def _cell(value: object) -> str:
     text = "NULL" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-    text = text if len(text) <= WIDEST_CELL else text[:WIDEST_CELL] + "…"
+    lines = (line[:WIDEST_CELL] + "…" * (len(line) > WIDEST_CELL) for line in text.split("\n"))
     # Control characters would be commands to the terminal.
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    return "\n".join(
+        "".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines
+    )

@@ -16,9 +16,13 @@ def run_operation(declaration: Declaration, arguments: Sequence[str]) -> None:
     out, overwrite, output = given.pop("out"), given.pop("overwrite"), given.pop("output", None)
     folders, threads = open_databases(given.pop("db", [])), check_threads(given.pop("threads"))
     for name, parameter in declaration.parameters.items():
-        if parameter.takes and (words := given.get(name)):
-            words = words if isinstance(words, list) else [words]
+        words = given.get(name)
+        if parameter.takes and isinstance(words, list):
             given[name] = [find_stored(word, folders) for word in words]
+        elif (
+            parameter.takes and words and words.lower() not in map(str.lower, parameter.takes.words)
+        ):
+            given[name] = find_stored(words, folders)
     if out is not None:
         result_targets(Target(out), () if output else declaration.result_names, overwrite)
     with thread_limit(threads):

@@ -1,0 +1,158 @@
+"""Aligns given pairs: picks the lanes' width, groups pairs of like size, and shares them out."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.alignment.scoring import Mode, Scoring
+from gfdb.core.columns import slices
+from gfdb.core.errors import OptionError
+from gfdb.core.executor import parallel_map
+from gfdb.core.memory import MEGABYTE, scratch
+from gfdb.core.progress import tracked
+from gfdb.core.schemas import TEXT
+from gfdb.kernels.alignment import pairwise
+from gfdb.kernels.alignment.grouping import plan_groups
+from gfdb.kernels.alignment.lanes import NO_BAND, Letters, Rules
+from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.simd import VECTOR_BYTES
+
+TASK_CELLS = 1 << 22  # counted once per vector: a few milliseconds
+TRACE_BYTES = 48 * MEGABYTE
+
+
+class Aligned(NamedTuple):
+    """A row per pair; see `kernels.alignment.pairwise` for the columns of `results`."""
+
+    results: Ints
+    cigars: pa.Array
+
+    @classmethod
+    def of_scores(cls, scores: Ints) -> "Aligned":
+        results = np.zeros((len(scores), pairwise.RESULT_COLUMNS), np.int64)
+        results[:, pairwise.BEST_SCORE] = scores
+        return cls(results, pa.nulls(len(scores), TEXT))
+
+    @property
+    def scores(self) -> Ints:
+        return self.results[:, pairwise.BEST_SCORE]
+
+
+class Aligner(NamedTuple):
+    scoring: Scoring
+    mode: Mode
+    band: int | None = None
+
+    def scores(self, queries: Letters, targets: Letters, pairs: Ints) -> Ints:
+        """`pairs` has a row of query and target each. The band must be able to hold them."""
+        return self._run(queries, targets, pairs, traced=False).scores
+
+    def align(self, queries: Letters, targets: Letters, pairs: Ints) -> Aligned:
+        return self._run(queries, targets, pairs, traced=True)
+
+    def first_outside_band(self, heights: Ints, widths: Ints) -> int | None:
+        """The first pair of these lengths that no alignment within the band could span."""
+        if self.band is None or self.mode in ("overlap", "local"):
+            return None
+        excess = abs(heights - widths) if self.mode == "global" else heights - widths
+        return int((excess > self.band).argmax()) if (excess > self.band).any() else None
+
+    def _run(self, queries: Letters, targets: Letters, pairs: Ints, traced: bool) -> Aligned:
+        heights, widths = (
+            np.diff(queries.offsets)[pairs[:, 0]],
+            np.diff(targets.offsets)[pairs[:, 1]],
+        )
+        results = np.zeros((len(pairs), pairwise.RESULT_COLUMNS), np.int64)
+
+        def work(task: tuple[Rules, Ints, Ints]) -> tuple[Ints, Ints, Array]:
+            rules, chosen, groups = task
+            rows = groups[:, pairwise.ROWS].clip(max=2 * rules.band + 1).max()
+            masks = min(
+                max(TRACE_BYTES // 4, 4 * rows),
+                4 * (rows + 1) * (groups[:, pairwise.STEPS].max() + 1),
+            )
+            trace = scratch("trace", masks * traced, np.uint32)
+            text = scratch(
+                "cigars", 2 * (heights[chosen] + widths[chosen]).sum() * traced, np.uint8
+            )
+            found = np.zeros((len(chosen), pairwise.RESULT_COLUMNS), np.int64)
+            pairwise.align_groups(
+                queries, targets, pairs[chosen], groups, rules, trace, found, text
+            )
+            return chosen, found, text[: found[:, pairwise.CIGAR_LENGTH].sum()].copy()
+
+        tasks = list(self._tasks(pairs[:, 0], heights, widths))
+        texts, size = [np.empty(0, np.uint8)], 0
+        for chosen, found, text in tracked(parallel_map(work, tasks), "aligning", len(tasks)):
+            found[:, pairwise.CIGAR_START] += size
+            results[chosen], size = found, size + len(text)
+            texts.append(text)
+        if not traced:
+            return Aligned(results, pa.nulls(len(pairs), TEXT))
+        spans = results[:, pairwise.CIGAR_START], results[:, pairwise.CIGAR_LENGTH]
+        return Aligned(results, slices(np.concatenate(texts), *spans))
+
+    def _tasks(
+        self, queries: Ints, heights: Ints, widths: Ints
+    ) -> Iterator[tuple[Rules, Ints, Ints]]:
+        """Each task's rules, its pairs' numbers, and their groups."""
+        reach = self._reach(heights, widths)
+        if reach.max(initial=0) >= self._limit(np.int32):
+            raise OptionError("scores this large could overflow 32 bits; scale the scoring down.")
+        is_narrow = reach < self._limit(np.int16)
+        for dtype, fits in (np.int16, is_narrow), (np.int32, ~is_narrow):
+            if not fits.any():
+                continue
+            rules, chosen = self._rules(dtype), np.flatnonzero(fits)
+            # By height, so that a query's pairs stay together, and then by width.
+            keys = widths[chosen], queries[chosen] * rules.uses_matrix, heights[chosen]
+            chosen = chosen[np.lexsort(keys)]
+            sizes = queries[chosen], heights[chosen], widths[chosen]
+            groups, costs = plan_groups(
+                *sizes, VECTOR_BYTES // rules.matrix.itemsize, rules.band, rules.uses_matrix
+            )
+            cuts = np.flatnonzero(np.diff(np.cumsum(costs) // TASK_CELLS)) + 1
+            for some in np.split(groups, cuts):
+                first = some[0, pairwise.FIRST_PAIR]
+                some[:, pairwise.FIRST_PAIR] -= first
+                yield rules, chosen[first : first + some[:, pairwise.PAIRS].sum()], some
+
+    def _reach(self, heights: Ints, widths: Ints) -> Ints:
+        """How far from zero any of a pair's cells can be."""
+        scoring, shorter = self.scoring, np.minimum(heights, widths)
+        if self.mode == "local":
+            return shorter * scoring.best
+        # A cell is no worse than the diagonal, and one gap to it.
+        lowest = shorter * scoring.worst + abs(heights - widths) * scoring.gap_extend
+        if self.band is None:
+            lowest = np.minimum(lowest, (heights + widths) * scoring.gap_extend)
+        lowest = np.maximum(lowest, np.maximum(heights, widths) * scoring.gap_extend)
+        return np.asarray(np.maximum(shorter * scoring.best, lowest))
+
+    def _limit(self, dtype: Any) -> int:
+        """The reach that lanes of a type can hold, with room for a step below minus infinity."""
+        scoring = self.scoring
+        step = scoring.gap_open + scoring.gap_extend + scoring.worst + scoring.best + 1
+        return int(np.iinfo(dtype).max) - 6 * step
+
+    def _rules(self, dtype: Any) -> Rules:
+        scoring, lanes = self.scoring, VECTOR_BYTES // np.dtype(dtype).itemsize
+        if scoring.matrix is None:
+            matrix = np.empty((len(scoring.codes) + 1, 0), dtype)
+        else:
+            letters, others = scoring.matrix.shape
+            matrix = np.full((others + 1, letters + lanes), -1, dtype)
+            matrix[:others, :letters] = scoring.matrix.T
+        return Rules(
+            matrix,
+            scoring.matrix is not None,
+            scoring.match,
+            scoring.mismatch,
+            scoring.gap_open,
+            scoring.gap_extend,
+            get_args(Mode).index(self.mode),
+            NO_BAND if self.band is None else min(self.band, NO_BAND),
+            lowest=-(self._limit(dtype) + np.iinfo(dtype).max) // 2,
+        )

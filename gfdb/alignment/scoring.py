@@ -1,0 +1,158 @@
+"""How letters and gaps are scored, and the options that say so."""
+
+import functools
+from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.columns import as_text, read_only, row_at
+from gfdb.core.errors import OptionError, TableError, excerpt, listing
+from gfdb.core.parameters import Takes, Within
+from gfdb.core.table import Table
+from gfdb.kernels.alignment.lanes import Letters
+from gfdb.kernels.arrays import Array, Ints
+
+MATRICES = (
+    "BLOSUM45",
+    "BLOSUM50",
+    "BLOSUM62",
+    "BLOSUM80",
+    "BLOSUM90",
+    "PAM30",
+    "PAM70",
+    "PAM250",
+    "NUC.4.4",
+)
+LARGEST_SCORE = 1_000_000
+UNKNOWN = -1  # the code of a byte that is no letter
+
+Mode = Literal["global", "semiglobal", "overlap", "local"]
+Score = Annotated[int, Within(0, LARGEST_SCORE)]
+Matrix = Annotated[Table | str, Takes(words=MATRICES)]
+
+
+class Scoring(NamedTuple):
+    """Penalties are positive. With a `matrix[query code, target code]`, that scores the letters."""
+
+    codes: Array  # each byte's code
+    gap_open: int
+    gap_extend: int
+    match: int = 0
+    mismatch: int = 0
+    matrix: Ints | None = None
+
+    @property
+    def best(self) -> int:
+        return self.match if self.matrix is None else max(int(self.matrix.max()), 0)
+
+    @property
+    def worst(self) -> int:
+        """The largest penalty for a pair of letters."""
+        return self.mismatch if self.matrix is None else max(-int(self.matrix.min()), 1)
+
+    def letters(self, sequences: pa.Array, names: pa.Array | None = None) -> Letters:
+        """Sequences as the kernels take them. A letter that has no score is refused."""
+        text = as_text(sequences)
+        plain = self.matrix is None and text.data.max(initial=0) < 128
+        if not plain and (self.codes[np.flatnonzero(np.bincount(text.data))] == UNKNOWN).any():
+            position = int((self.codes[text.data] == UNKNOWN).argmax())
+            row = row_at(text, position)
+            letter = sequences[row].as_py()[position - text.offsets[row]]
+            lack = (
+                "which the matrix lacks" if self.matrix is not None else "which is no ASCII letter"
+            )
+            name = excerpt((sequences if names is None else names)[row].as_py())
+            raise TableError(
+                f"the sequence {name} has {letter!r} at position "
+                f"{position - text.offsets[row] + 1}, {lack}. Replace it, as with X or N."
+            )
+        return Letters(*text, self.codes)
+
+
+def letter_codes(groups: Iterable[str]) -> Array:
+    """Codes that number some groups of letters, in either case."""
+    codes = np.full(256, UNKNOWN, np.int32)
+    for code, group in enumerate(groups):
+        codes[list((group.upper() + group.lower()).encode())] = code
+    return read_only(codes)
+
+
+@functools.cache
+def _ascii_codes() -> Array:
+    return letter_codes(map(chr, range(128)))
+
+
+def choose_scoring(
+    match: int | None,
+    mismatch: int | None,
+    gap_open: int | None,
+    gap_extend: int | None,
+    matrix: Table | str | None,
+) -> Scoring:
+    """Whatever is not given is as in BLAST: that for proteins if there is a matrix."""
+
+    def given(value: int | None, usual: int) -> int:
+        return usual if value is None else value
+
+    if matrix is None:
+        return Scoring(
+            _ascii_codes(),
+            given(gap_open, 5),
+            given(gap_extend, 2),
+            given(match, 2),
+            given(mismatch, 3),
+        )
+    if match is not None or mismatch is not None:
+        raise OptionError("give either a matrix, or match and mismatch.")
+    alphabet, scores = named_matrix(matrix) if isinstance(matrix, str) else _table_matrix(matrix)
+    return Scoring(letter_codes(alphabet), given(gap_open, 11), given(gap_extend, 1), matrix=scores)
+
+
+@functools.cache
+def named_matrix(name: str) -> tuple[str, Ints]:
+    from Bio.Align import substitution_matrices
+
+    if name.upper() not in MATRICES:
+        raise OptionError(f"matrix must be one of {', '.join(MATRICES)}, not {name!r}.")
+    scores = substitution_matrices.load(name.upper())
+    return scores.alphabet, np.array(scores, np.int64)
+
+
+def _table_matrix(table: Table) -> tuple[str, Ints]:
+    """From rows of `a, b, score`, or from a square table whose first column has the letters."""
+    columns = table.collect().to_pydict()
+    if {"a", "b", "score"} <= columns.keys():
+        cells = list(zip(columns["a"], columns["b"], columns["score"], strict=True))
+    else:
+        first, *others = columns
+        cells = [
+            (a, b, score)
+            for b in others
+            for a, score in zip(columns[first], columns[b], strict=True)
+        ]
+    scores: dict[tuple[str, str], int] = {}
+    for a, b, score in cells:
+        are_letters = all(
+            isinstance(one, str) and len(one) == 1 and one.isascii() for one in (a, b)
+        )
+        is_score = isinstance(score, int | float) and abs(score) <= LARGEST_SCORE and score % 1 == 0
+        if (
+            not (are_letters and is_score)
+            or scores.setdefault((a.upper(), b.upper()), int(score)) != score
+        ):
+            raise TableError(
+                f"{table.label}: a matrix has the columns a, b and score, with one whole score for "
+                f"each pair of letters; found {excerpt((a, b, score))}."
+            )
+    alphabet = "".join(sorted({letter for pair in scores for letter in pair}))
+    scores = {(b, a): score for (a, b), score in scores.items()} | scores  # a triangle is enough
+    if (
+        missing := [f"{a}/{b}" for a in alphabet for b in alphabet if (a, b) not in scores]
+        or not alphabet
+    ):
+        raise TableError(
+            f"{table.label} holds no score for {listing(missing) if alphabet else 'any letter'}."
+        )
+    return alphabet, np.array([[scores[a, b] for b in alphabet] for a in alphabet])

@@ -1,0 +1,151 @@
+"""Database search by seed and extend."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.alignment import statistics
+from gfdb.alignment.alphabets import Alphabet, guess_alphabet
+from gfdb.alignment.anchors import LaidOut, Seeder, find_anchors
+from gfdb.alignment.extension import Hits, extend_dna, extend_proteins, whole_pairs
+from gfdb.alignment.pairing import PAIRS_PER_PIECE
+from gfdb.alignment.scoring import UNKNOWN, Scoring, choose_scoring, letter_codes
+from gfdb.alignment.sides import ALIGNMENTS, Side, alignment_rows, best_per_query, in_order
+from gfdb.core.columns import as_text, from_numbers, read_only
+from gfdb.core.declaration import operation
+from gfdb.core.errors import TableError
+from gfdb.core.parameters import Count, Within
+from gfdb.core.table import Batches, Queries, Table
+from gfdb.kernels.alignment.pairwise import QUERY_START, TARGET_START
+
+HITS = pa.schema([*ALIGNMENTS, ("bits", pa.float64()), ("evalue", pa.float64())])
+
+
+class Method(NamedTuple):
+    scoring: Scoring
+    target_scoring: Scoring
+    statistics: statistics.Statistics
+    seeder: Seeder
+    least_anchor: int  # at most; a small search, whose hits score less, takes weaker anchors
+    extend: Callable[..., Hits]
+    both_strands: bool
+    indexed_letters: int  # queries are indexed in portions that stay in the cache
+
+
+@functools.cache
+def _method(alphabet: Alphabet) -> Method:
+    def with_others(scoring: Scoring, code: int) -> Scoring:
+        is_other = (scoring.codes == UNKNOWN) & (np.arange(256) < 128)
+        return scoring._replace(codes=read_only(np.where(is_other, np.int32(code), scoring.codes)))
+
+    if alphabet == "protein":
+        blosum = choose_scoring(None, None, 11, 1, "BLOSUM62")
+        blosum = with_others(blosum, blosum.codes[ord("X")])
+        seeder = Seeder(
+            "A ST C G P H KR DENQ ILVM FYW", ("11101", "1100101"), 17, 1, 12, 16, 23, 20
+        )
+        return Method(
+            blosum, blosum, statistics.BLOSUM62_11_1, seeder, 42, extend_proteins, False, 1 << 19
+        )
+    # Other letters, as N, have different codes on the two sides, and so match nothing.
+    plain = Scoring(
+        letter_codes(["A", "C", "G", "TU"]), gap_open=5, gap_extend=2, match=2, mismatch=3
+    )
+    seeder = Seeder("A C G T", ("1" * 11,), None, 3, 32, 62, 46, 20)
+    sides = with_others(plain, 4), with_others(plain, 5)
+    return Method(*sides, statistics.DNA_2_3_5_2, seeder, 30, extend_dna, True, 1 << 20)
+
+
+@operation()
+def search(
+    queries: Queries,
+    database: Queries,
+    *,
+    evalue: Annotated[float, Within(1e-300)] = 1e-3,
+    exact: bool = False,
+    best: Count | None = None,
+    alphabet: Alphabet | None = None,
+) -> Table:
+    """Find the local alignments of each query in a database, best first, as BLAST does.
+
+    DNA is searched on both strands, and every place that a query matches is a hit; the scores
+    are 2 and -3, with gaps at 5 + 2n. For proteins, each pair has one hit; the scores are
+    BLOSUM62's, with gaps at 11 + n. Stretches of low complexity seed nothing, but are aligned.
+    `-o hits.m8` writes BLAST's tabular format.
+
+    Args:
+        queries: Sequences or reads, or strings of letters.
+        database: Sequences of the same alphabet. Both tables are held in memory.
+        evalue: The most hits as good as one that a query may expect by chance.
+        exact: Run Smith-Waterman on every pair instead: one hit for each pair and strand.
+        best: Keep only this many hits of each query.
+        alphabet: By default, told from the letters.
+
+    Example:
+        search(genes, isolates, evalue=1e-10)
+    """
+    asked, stored = in_order(queries), in_order(database)
+    guesses = guess_alphabet(asked["sequence"]), guess_alphabet(stored["sequence"])
+    if not alphabet and None not in guesses and guesses[0] != guesses[1]:
+        raise TableError(
+            f"{queries.label} looks like {guesses[0]} and {database.label} like {guesses[1]}. "
+            "Translate the DNA with translate_dna, or set alphabet."
+        )
+    method = _method(alphabet or guesses[1] or guesses[0] or "dna")
+    targets = Side.of(stored, method.target_scoring)
+
+    def batches() -> Batches:
+        laid_out = None if exact else LaidOut.of(targets.letters, method.seeder, method.scoring)
+        for rows in _portions(
+            asked, PAIRS_PER_PIECE // max(targets.size, 1) if exact else None, method
+        ):
+            side = Side.of(rows, method.scoring, method.both_strands)
+            spaces = method.statistics.spaces(side.lengths, len(targets.letters.data), targets.size)
+            least = method.statistics.least_scores(evalue, spaces)
+            if laid_out is None:
+                pairs = np.argwhere(np.ones((len(least), targets.size), np.bool_))
+                hits = whole_pairs(
+                    side.letters,
+                    targets.letters,
+                    np.ascontiguousarray(pairs),
+                    method.scoring,
+                    least,
+                )
+            else:
+                wanted = np.minimum(method.least_anchor, least)
+                own = LaidOut.of(side.letters, method.seeder, method.scoring)
+                anchors = find_anchors(
+                    own, laid_out, method.seeder, method.scoring, int(wanted.min())
+                )
+                anchors = anchors.take(anchors.score >= wanted[anchors.query])
+                hits = method.extend(side.letters, targets.letters, anchors, method.scoring, least)
+            results = hits.aligned.results
+            hits = hits.take(
+                np.lexsort((results[:, QUERY_START], results[:, TARGET_START], *hits.pairs.T))
+            )
+            hits = hits.take(
+                best_per_query(hits.pairs[:, 0] % side.size, hits.aligned.scores, best)
+            )
+            scores = hits.aligned.scores
+            figures = (
+                method.statistics.bits(scores),
+                method.statistics.evalues(scores, spaces[hits.pairs[:, 0]]),
+            )
+            columns = alignment_rows(side, targets, *hits).columns
+            yield pa.record_batch([*columns, *map(from_numbers, figures)], HITS)
+
+    return Table.stream(HITS, batches)
+
+
+def _portions(
+    queries: pa.RecordBatch, most_rows: int | None, method: Method
+) -> Iterator[pa.RecordBatch]:
+    offsets, start = as_text(queries["sequence"]).offsets, 0
+    while start < len(queries):
+        count = int(np.searchsorted(offsets, offsets[start] + method.indexed_letters)) - start
+        count = max(count if most_rows is None else min(count, most_rows), 1)
+        yield queries.slice(start, count)
+        start += count

@@ -1,0 +1,1 @@
+"""Edit distances, dynamic programming in vector lanes, and seeds."""

@@ -1,0 +1,112 @@
+"""Aligns many pairs, a vector's worth at a time. See `lanes` for the layout."""
+
+import numpy as np
+
+from gfdb.kernels.alignment.gotoh import COLUMN, EDGE_ROWS, ROW, SCORE, Sweep, advance, start_ends
+from gfdb.kernels.alignment.lanes import Group, Letters, Rules, fill_lanes
+from gfdb.kernels.alignment.traceback import (
+    PATH_LENGTH,
+    WALK_COLUMNS,
+    choose_ends,
+    trace_group,
+    write_cigar,
+)
+from gfdb.kernels.arrays import Array, Bytes, Ints
+from gfdb.kernels.jit import kernel
+from gfdb.kernels.simd import aligned, lanes_of
+
+# The columns of `results`. Starts count from 0, and stops are one past the end.
+RESULT_COLUMNS = 9
+(
+    BEST_SCORE,
+    QUERY_START,
+    QUERY_STOP,
+    TARGET_START,
+    TARGET_STOP,
+    MATCHES,
+    LENGTH,
+    CIGAR_START,
+    CIGAR_LENGTH,
+) = range(RESULT_COLUMNS)
+# The columns of `groups`.
+FIRST_PAIR, PAIRS, CHAINED, SHARES_QUERY, ROWS, STEPS = range(6)
+
+
+@kernel
+def align_groups(
+    queries: Letters,
+    targets: Letters,
+    pairs: Ints,
+    groups: Ints,
+    rules: Rules,
+    trace: Array,
+    results: Ints,
+    cigars: Bytes,
+) -> None:
+    """Fill the `results` of the groups' pairs: with no room for a `trace`, only their scores.
+
+    `trace` must hold at least one step's masks, and `cigars` two bytes per letter of each pair.
+    """
+    lanes, dtype = lanes_of(rules.matrix), rules.matrix.dtype
+    most_rows = most_steps = longest_path = profiled = 0
+    for plan in groups:
+        most_rows, most_steps = max(most_rows, plan[ROWS]), max(most_steps, plan[STEPS])
+        longest_path = max(longest_path, plan[ROWS] * (lanes if plan[CHAINED] else 1) + plan[STEPS])
+        profiled = max(profiled, plan[ROWS] * (rules.uses_matrix and not plan[SHARES_QUERY]))
+    heights, widths = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    query, target = (
+        np.empty((most_rows + lanes) * lanes, dtype),
+        np.empty(most_steps * lanes, dtype),
+    )
+    profile = np.empty((len(rules.matrix) * profiled + 1) * lanes, dtype)
+    sweep = Sweep(
+        aligned(np.empty((2 * most_rows + 1) * lanes, dtype)),
+        np.empty((EDGE_ROWS, lanes + 1), dtype),
+        aligned(np.empty((profiled + rules.matrix.shape[1] + lanes + 1) * lanes, dtype)),
+        aligned(np.empty((2 * lanes + 1) * lanes, dtype)),
+        np.empty((3, lanes), np.int64),
+    )
+    ends, walks = (
+        np.empty((lanes, WALK_COLUMNS), np.int64),
+        np.empty((lanes, WALK_COLUMNS), np.int64),
+    )
+    paths = np.empty((lanes, longest_path if len(trace) else 0), np.uint8)
+    written = 0
+    for plan in groups:
+        first, count, rows = plan[FIRST_PAIR], plan[PAIRS], plan[ROWS]
+        used = count
+        if plan[CHAINED]:
+            used = -(
+                (queries.offsets[pairs[first, 0]] - queries.offsets[pairs[first, 0] + 1]) // rows
+            )
+        flags = bool(plan[CHAINED]), bool(plan[SHARES_QUERY])
+        group = Group(
+            lanes,
+            used,
+            flags[0],
+            flags[1],
+            rows,
+            plan[STEPS],
+            heights,
+            widths,
+            query,
+            target,
+            profile,
+        )
+        fill_lanes(group, rules, queries, targets, pairs[first:])
+        start_ends(group, rules, sweep.ends)
+        if len(trace):
+            trace_group(group, rules, sweep, trace, ends, walks, paths)
+        else:
+            advance(group, rules, sweep, range(group.steps), trace, np.int64(0))
+            choose_ends(group, sweep.ends, ends)
+        for pair in range(count):
+            result = results[first + pair]
+            result[BEST_SCORE] = ends[pair, SCORE]
+            if len(trace):
+                result[QUERY_START], result[QUERY_STOP] = walks[pair, ROW], ends[pair, ROW]
+                result[TARGET_START], result[TARGET_STOP] = walks[pair, COLUMN], ends[pair, COLUMN]
+                result[LENGTH], result[CIGAR_START] = walks[pair, PATH_LENGTH], written
+                path = paths[pair, : result[LENGTH]]
+                result[CIGAR_LENGTH], result[MATCHES] = write_cigar(path, cigars[written:])
+                written += result[CIGAR_LENGTH]

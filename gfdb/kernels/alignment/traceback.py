@@ -1,0 +1,182 @@
+"""From the best cell back to the start, in memory that is linear in the sequences' length.
+
+A trace that is too large is made block by block, last block first. Each block is computed again
+from a saved column; the columns are saved at ever finer spacing on the way.
+"""
+
+import numpy as np
+
+from gfdb.kernels.alignment.gotoh import (
+    COLUMN,
+    DELETION_GOES_ON,
+    FROM_DELETION,
+    FROM_DIAGONAL,
+    INSERTION_GOES_ON,
+    ROW,
+    SCORE,
+    Sweep,
+    advance,
+    window,
+)
+from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, OVERLAP, Group, Rules
+from gfdb.kernels.arrays import Array, Bytes, Ints
+from gfdb.kernels.bits import move
+from gfdb.kernels.jit import inline, kernel, subroutine
+
+MATCHED, MISMATCHED, INSERTED, DELETED = range(4)
+# The columns of `walks`. The first three are as in `ends`; the score is what is left to explain.
+PATH_LENGTH, LAST_MOVE = 3, 4
+WALK_COLUMNS = 5
+SAVED_PER_LEVEL = 16
+
+
+@subroutine
+def choose_ends(group: Group, ends: Ints, walks: Ints) -> None:
+    """Start each pair's walk at its best cell: among equals, in the first column, then row."""
+    for lane in range(group.used):
+        walk = walks[0 if group.chained else lane]
+        score, column = ends[SCORE, lane], ends[COLUMN, lane]
+        if lane and group.chained and (score, -column) <= (walk[SCORE], -walk[COLUMN]):
+            continue
+        walk[SCORE], walk[COLUMN] = score, column
+        walk[ROW] = ends[ROW, lane] + lane * group.rows * group.chained
+        walk[PATH_LENGTH], walk[LAST_MOVE] = 0, MATCHED
+
+
+@kernel
+def trace_group(
+    group: Group, rules: Rules, sweep: Sweep, trace: Array, ends: Ints, walks: Ints, paths: Bytes
+) -> None:
+    """Find each pair's `ends`; put its moves, last first, in `paths`, and its start in `walks`."""
+    height = min(group.rows, 2 * rules.band + 1)
+    stride = max(4 * height, 1)
+    block = len(trace) // stride
+    levels = 1 + int(np.log(max(group.steps / block, 1)) / np.log(SAVED_PER_LEVEL))
+    slots = (group.steps > block) * (levels + 1) * SAVED_PER_LEVEL + 1
+    saved = np.empty(
+        (slots, (slots > 1) * (2 * (height + 1) * group.lanes + sweep.edges.size)),
+        sweep.cells.dtype,
+    )
+    starts = np.zeros(slots, np.int64)
+    top, stop = 0, group.steps
+    while top >= 0:
+        _exchange(group, rules, sweep, starts[top], saved[top], False)
+        spacing = max(block, -((starts[top] - stop) // SAVED_PER_LEVEL))
+        if stop - starts[top] > block:
+            for start in range(starts[top] + spacing, stop, spacing):
+                advance(group, rules, sweep, range(start - spacing, start), trace, np.int64(0))
+                top += 1
+                starts[top] = start
+                _exchange(group, rules, sweep, start, saved[top], True)
+            continue
+        advance(group, rules, sweep, range(starts[top], stop), trace, stride)
+        if stop == group.steps:
+            choose_ends(group, sweep.ends, walks)
+            move(ends.reshape(-1), 0, walks.reshape(-1), 0, walks.size)
+        for pair in range(1 if group.chained else group.used):
+            _walk(group, rules, trace, starts[top], stride, pair, walks[pair], paths[pair])
+        top, stop = top - 1, starts[top]
+
+
+@inline
+def _exchange(
+    group: Group, rules: Rules, sweep: Sweep, step: int, saved: Array, saving: bool
+) -> None:
+    """Save, or restore, what a step takes over from the one before."""
+    if step == 0:
+        return
+    first, last = window(group, rules, step - 1)
+    edges, start, size = (
+        sweep.edges.reshape(-1),
+        2 * first * group.lanes,
+        2 * (last - first) * group.lanes,
+    )
+    if saving:
+        move(saved, 0, edges, 0, len(edges))
+        move(saved, len(edges), sweep.cells, start, size)
+    else:
+        move(edges, 0, saved, 0, len(edges))
+        move(sweep.cells, start, saved, len(edges), size)
+
+
+@subroutine
+def _walk(
+    group: Group,
+    rules: Rules,
+    trace: Array,
+    start: int,
+    stride: int,
+    pair: int,
+    walk: Ints,
+    path: Bytes,
+) -> None:
+    """Follow one pair's trace back until it starts, or leaves the steps from `start` on."""
+    score, row, column, length, last_move = (
+        walk[SCORE],
+        walk[ROW],
+        walk[COLUMN],
+        walk[PATH_LENGTH],
+        walk[LAST_MOVE],
+    )
+    while row > 0 and column > 0:
+        lane, own_row = divmod(row - 1, group.rows) if group.chained else (pair, row - 1)
+        step = column - 1 + lane * group.chained
+        if step < start:
+            break
+        masks = trace[(step - start) * stride + 4 * (own_row - window(group, rules, step)[0]) :]
+        flag = DELETION_GOES_ON if last_move == DELETED else INSERTION_GOES_ON
+        if last_move < INSERTED or not masks[flag] >> lane & 1:
+            score += rules.gap_open * (last_move >= INSERTED)
+            if rules.mode == LOCAL and score == 0:
+                last_move = MATCHED
+                break
+            by_deletion = DELETED if masks[FROM_DELETION] >> lane & 1 else INSERTED
+            last_move = MATCHED if masks[FROM_DIAGONAL] >> lane & 1 else by_deletion
+        if last_move < INSERTED:
+            query, target = (
+                group.query[own_row * group.lanes + lane],
+                group.target[step * group.lanes + lane],
+            )
+            last_move = MATCHED if query == target else MISMATCHED
+            plain = rules.match if query == target else -rules.mismatch
+            score -= rules.matrix[target, query] if rules.uses_matrix else plain
+        else:
+            score += rules.gap_extend
+        path[length] = last_move
+        row, column, length = (
+            row - (last_move != DELETED),
+            column - (last_move != INSERTED),
+            length + 1,
+        )
+    if start == 0:  # what is left of either sequence is a gap, unless this mode skips it
+        while row > 0 and rules.mode < OVERLAP:
+            path[length], row, length = INSERTED, row - 1, length + 1
+        while column > 0 and rules.mode == GLOBAL:
+            path[length], column, length = DELETED, column - 1, length + 1
+    walk[SCORE], walk[ROW], walk[COLUMN], walk[PATH_LENGTH], walk[LAST_MOVE] = (
+        score,
+        row,
+        column,
+        length,
+        last_move,
+    )
+
+
+@subroutine
+def write_cigar(path: Bytes, cigar: Bytes) -> tuple[int, int]:
+    """Write a path, which runs backwards, as text. Returns the text's length, and the matches."""
+    size = matches = 0
+    at = len(path)
+    while at > 0:
+        kind, run = max(path[at - 1], MISMATCHED), 0
+        while at > 0 and max(path[at - 1], MISMATCHED) == kind:
+            matches += path[at - 1] == MATCHED
+            at, run = at - 1, run + 1
+        scale = 1
+        while scale * 10 <= run:
+            scale *= 10
+        while scale:
+            cigar[size], size, scale = ord("0") + run // scale % 10, size + 1, scale // 10
+        cigar[size] = ord("M") if kind == MISMATCHED else ord("I") if kind == INSERTED else ord("D")
+        size += 1
+    return size, matches
