@@ -34,7 +34,8 @@ def share_found(wanted: pl.DataFrame, found: pl.DataFrame, by_place: bool = Fals
             WHERE (f.query, f.target, f.first < f.last) = (w.query, w.target, w.first < w.last)
                 AND 2 * (least(f.stop, w.stop) - greatest(f.start, w.start)) >= w.stop - w.start
                 AND 2 * (least(greatest(f.first, f.last), greatest(w.first, w.last))
-                    - greatest(least(f.first, f.last), least(w.first, w.last))) >= abs(w.last - w.first)
+                    - greatest(least(f.first, f.last), least(w.first, w.last)))
+                    >= abs(w.last - w.first)
         )::INT) FROM wanted AS w
         """,
         wanted=wanted,

@@ -19,11 +19,45 @@ from gfdb.core.errors import BatchError as BatchError
 _Path = str | PathLike[str]
 
 @overload
+def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, best: int | None = None, cigar: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find the best alignment of each pair of a query and a target."""
+@overload
+def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, best: int | None = None, cigar: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find the best alignment of each pair of a query and a target."""
+
+@overload
+def align_multiple(sequences: Any, *, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Align all sequences with each other; `sequence` comes back with `-` for gaps."""
+@overload
+def align_multiple(sequences: Any, *, alphabet: Literal['dna', 'protein'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Align all sequences with each other; `sequence` comes back with `-` for gaps."""
+
+@overload
+def alignment_score(query: Expr, target: Any, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: str | None = None, band: int | None = None, both_strands: bool = False) -> Expr:
+    """The score of the best alignment of two sequences, as `align` gives it."""
+@overload
+def alignment_score(query: Series, target: Any, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: str | None = None, band: int | None = None, both_strands: bool = False) -> Series:
+    """The score of the best alignment of two sequences, as `align` gives it."""
+@overload
+def alignment_score(query: Any, target: Any, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: str | None = None, band: int | None = None, both_strands: bool = False) -> Any:
+    """The score of the best alignment of two sequences, as `align` gives it."""
+
+@overload
 def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Count each sample's k-mers."""
 @overload
 def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Count each sample's k-mers."""
+
+@overload
+def edit_distance(a: Expr, b: Any, max_distance: int | None = None) -> Expr:
+    """The fewest substitutions, insertions and deletions between two sequences, case aside."""
+@overload
+def edit_distance(a: Series, b: Any, max_distance: int | None = None) -> Series:
+    """The fewest substitutions, insertions and deletions between two sequences, case aside."""
+@overload
+def edit_distance(a: Any, b: Any, max_distance: int | None = None) -> Any:
+    """The fewest substitutions, insertions and deletions between two sequences, case aside."""
 
 @overload
 def enriched_kmers(sequences: Any, control: Any | None = None, *, k: int = 6, order: int | None = None, canonical: bool = True, min_count: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -33,13 +67,13 @@ def enriched_kmers(sequences: Any, control: Any | None = None, *, k: int = 6, or
     """Rank each sample's k-mers by how far they exceed a control, or a Markov background."""
 
 @overload
-def error_probability(quality: Expr) -> Expr:
+def error_probability(score: Expr) -> Expr:
     """The chance that a base is wrong, `10 ^ (-score / 10)`."""
 @overload
-def error_probability(quality: Series) -> Series:
+def error_probability(score: Series) -> Series:
     """The chance that a base is wrong, `10 ^ (-score / 10)`."""
 @overload
-def error_probability(quality: Any) -> Any:
+def error_probability(score: Any) -> Any:
     """The chance that a base is wrong, `10 ^ (-score / 10)`."""
 
 @overload
@@ -67,6 +101,13 @@ def filter_reads_by_kmers(reads: Any, kmers: Any, *, k: int | None = None, min_h
     """Keep the reads that hold some of the given k-mers, or with `invert` those that do not."""
 
 @overload
+def format_alignment(alignments: Any, queries: Any, targets: Any, *, width: int = 60, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Add a column `text` that shows each alignment, letter over letter."""
+@overload
+def format_alignment(alignments: Any, queries: Any, targets: Any, *, width: int = 60, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Add a column `text` that shows each alignment, letter over letter."""
+
+@overload
 def gc_content(sequence: Expr) -> Expr:
     """The share of G and C, from 0 to 1."""
 @overload
@@ -75,6 +116,16 @@ def gc_content(sequence: Series) -> Series:
 @overload
 def gc_content(sequence: Any) -> Any:
     """The share of G and C, from 0 to 1."""
+
+@overload
+def hamming_distance(a: Expr, b: Any) -> Expr:
+    """The number of positions at which two equally long sequences differ, case aside."""
+@overload
+def hamming_distance(a: Series, b: Any) -> Series:
+    """The number of positions at which two equally long sequences differ, case aside."""
+@overload
+def hamming_distance(a: Any, b: Any) -> Any:
+    """The number of positions at which two equally long sequences differ, case aside."""
 
 @overload
 def kmer(bases: Expr) -> Expr:
@@ -129,6 +180,16 @@ def kmers(sequence: Series, k: int = 31, canonical: bool = True) -> Series:
 @overload
 def kmers(sequence: Any, k: int = 31, canonical: bool = True) -> Any:
     """The list of a sequence's k-mers, skipping those with a letter other than ACGTU."""
+
+@overload
+def lcs_distance(a: Expr, b: Any) -> Expr:
+    """The fewest insertions and deletions between two sequences, case aside."""
+@overload
+def lcs_distance(a: Series, b: Any) -> Series:
+    """The fewest insertions and deletions between two sequences, case aside."""
+@overload
+def lcs_distance(a: Any, b: Any) -> Any:
+    """The fewest insertions and deletions between two sequences, case aside."""
 
 @overload
 def long_kmer(bases: Expr, canonical: bool = True) -> Expr:
@@ -241,6 +302,13 @@ def screen(samples: Any, references: Any, *, k: int | None = None, min_count: in
 @overload
 def screen(samples: Any, references: Any, *, k: int | None = None, min_count: int = 1, by: Literal['sample', 'sequence'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give how much of each reference each sample contains: its species, and its contaminants."""
+
+@overload
+def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, best: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find the local alignments of each query in a database, best first, as BLAST does."""
+@overload
+def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, best: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find the local alignments of each query in a database, best first, as BLAST does."""
 
 @overload
 def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

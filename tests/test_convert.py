@@ -149,3 +149,53 @@ def test_text_tables_hold_bases_and_come_back(here, k, out):
 def test_delimited_tables_as_people_save_them(here, text):
     Path("a.csv").write_bytes(text.encode())
     assert gfdb.convert("a.csv", "a.parquet").collect().rows() == [("1", "ACGT"), ("2", "GG")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "rows"),
+    [
+        (
+            "a.tsv",
+            "name\tattr\nx\tA=1;B=2;C=3\ny\tA=4;B=5;C=6\n",
+            [("x", "A=1;B=2;C=3"), ("y", "A=4;B=5;C=6")],
+        ),
+        ("a.csv", "name;v;w\nx;1,5;2\ny;2,5;NA\n", [("x", 1.5, 2), ("y", 2.5, None)]),
+        ("a.tsv", "a\tb\nr1\t1\t2\nr2\t3\t4\n", [("r1", 1, 2), ("r2", 3, 4)]),
+        ("a.tsv", "name\nSmith, J\nJones, K\n", [("Smith, J",), ("Jones, K",)]),
+        ("a.tsv", 'a\tb\n"5 end\t1\nx\t2\n3" y\t3\n', [('"5 end', 1), ("x", 2), ('3" y', 3)]),
+        ("a.csv", f"id,big,sample\n007,{10**22}, a \n", [("007", str(10**22), "a")]),
+        ("a.txt", "ACGTA\nccgta\n", [("ACGTA",), ("ccgta",)]),
+        ("a.csv", "a,b\n", []),
+    ],
+)
+def test_no_row_or_digit_of_a_text_table_is_lost(here, name, text, rows):
+    Path(name).write_text(text)
+    assert gfdb.convert(name, "a.parquet").collect().rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,,\n1,2,3\n4,5,6\n", "line 2: '1,2,3' has|no header"),
+        ("a,b\n1,2\n3,4,5\n", "line 3: '3,4,5' has 3 cells"),
+        ("kmer,count\nACG,1\nACT,many\n", "line 3: column count needs a number, not 'many'"),
+    ],
+)
+def test_unclear_text_tables_are_refused(here, text, message):
+    Path("a.csv").write_text(text)
+    with pytest.raises(gfdb.FormatError, match=message):
+        gfdb.convert("a.csv", "a.parquet")
+
+
+def test_files_are_not_stored_again_under_another_name(run):
+    gfdb.convert("run", "reads")
+    with pytest.raises(gfdb.BatchError, match="as another sample"):
+        gfdb.convert("run/a_*", "reads", sample="liver")
+    assert sizes() == {"a": 6, "b": 6, "c": 6}
+
+
+def test_a_removed_part_is_noticed_on_reading(run, caplog):
+    gfdb.convert("run", "reads")
+    next(Path("reads").glob("part-b*")).unlink()
+    gfdb.read_stats("reads")
+    assert "2 of 3 samples" in caplog.text

@@ -4,6 +4,8 @@ import statistics
 from collections import Counter
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gfdb
@@ -200,3 +202,17 @@ def test_markov_expectations_equal_a_naive_model(canonical):
     assert result["expected"].to_list() == pytest.approx(
         [2997 * sum(map(chance, f)) for f in forms]
     )
+
+
+def test_a_kmer_that_a_sample_has_twice_is_summed(here):
+    once = gfdb.count_kmers(TABLE, k=15, out="once.parquet").collect()
+    twice = once.with_columns(pl.col("count") * 2)
+    stored = pq.read_table("once.parquet")  # with the footer that says it is sorted
+    pq.write_table(pa.concat_tables([stored, stored]), "twice.parquet")
+    for operation in gfdb.kmer_spectrum, gfdb.shared_kmers, gfdb.private_kmers, gfdb.kmer_matrix:
+        assert operation("twice.parquet").equals(operation(twice))
+
+
+def test_uneven_shallow_reads_get_no_estimate(shared):
+    estimates = gfdb.estimate_genome(gfdb.count_kmers(shared / "data/yeast-rnaseq/*.fq.gz"))
+    assert estimates["genome_size"].to_list() == [None, None]

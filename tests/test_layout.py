@@ -30,7 +30,8 @@ def make(names):
             "liver_S3_L001_I2_001.fq liver_S3_L002_R1_001.fq liver_S3_L002_R2_001.fq",
             {"liver": {"L001": 2, "L002": 2}},
         ),
-        ("a_S1_R1_001.fq a_S1_R2_001.fq b_S2_R1_001.fq", {"a": {"1": 2}, "b": {"1": 1}}),
+        ("a_S1_R1_001.fq b_S2_R1_001.fq", {"a": {"1": 1}, "b": {"1": 1}}),
+        ("a_forward.fq a_reverse.fq", {"a": {"1": 2}}),
         ("a_L001_R1_001.fq a_L001_R1_002.fq", {"a": {"L001": 1, "L001_002": 1}}),
         ("x/a_S1_L001_R1_001.fq y/a_S4_L001_R1_001.fq", {"a": {"x/L001": 1, "y/L001": 1}}),
         (
@@ -65,6 +66,8 @@ def test_usual_file_names(here, names, expected):
         "a_R1.fq a_R2.fq a_R3.fq",
         "a_R1.fq a_R2.fq b_R2.fq",
         "a_L001_R1.fq a_L001_R2.fq a_L002_R1.fq",
+        "a_R1.fq a_R2.fq b_R1.fq",
+        "a_1.fq a_2.fq b_1.fq",
         "a.fq a.fastq",
         "a_R1.fq a_R1.fq.gz a_R2.fq",
         "x/a_R1.fq x/a_R2.fq y/a_R1.fq y/a_R2.fq",
@@ -100,6 +103,8 @@ def test_a_sheet_settles_it(here, text):
         ("sample,fastq_1\ns,gone.fq\n", "line 2: there is no file gone.fq"),
         ("sample,fastq_1\n,run/a_1.fq\n", "line 2: every row needs a sample"),
         ("a,b\n1,2\n", "no header"),
+        ("sample,fastq_1\ns,run/a_1.fq,b.fq\n", "line 2: b.fq is in no column"),
+        ("sample,fastq,mates\ns,run/a_1.fq,b.fq\n", "line 2: b.fq is in no column"),
     ],
 )
 def test_faulty_sheets_are_refused(here, text, message):
@@ -117,3 +122,10 @@ def test_a_folder_gives_the_one_sort_of_file_that_fits(here):
     assert gfdb.read_stats("run")["reads"].to_list() == [3]
     with pytest.raises(gfdb.StoreError, match=r"FASTQ \(a.fq\) and FASTA \(reference.fa\)"):
         gfdb.count_kmers("run")
+
+
+def test_a_trimmed_copy_is_not_another_flow_cell(here):
+    for folder in "raw", "trimmed":
+        write_fastq(f"run/{folder}/a_S1_L001_R1_001.fq", ["M1:7:FC1:1:1101:100:200"])
+    with pytest.raises(gfdb.FormatError, match="the same reads twice"):
+        gfdb.read_fastq("run")

@@ -49,7 +49,6 @@ def test_quality_scalars_follow_their_definitions(text):
     scores = [ord(letter) - 33 for letter in text]
     chances = [10 ** (-score / 10) for score in scores]
     assert gfdb.phred_scores(text) == scores
-    assert gfdb.error_probability(text) == pytest.approx(chances)
     assert gfdb.error_probability(scores).to_list() == pytest.approx(chances)
     assert gfdb.expected_errors(text) == pytest.approx(sum(chances))
     assert gfdb.mean_quality(text) == pytest.approx(

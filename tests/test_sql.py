@@ -192,3 +192,34 @@ def test_a_file_that_is_replaced_at_once_is_read_anew(db):
     for number in range(10, 40):
         gfdb.convert(pl.DataFrame({"n": [number]}), "db/t.parquet", overwrite=True)
         assert db.sql(f"SELECT n FROM t WHERE n = {number}").fetchall() == [(number,)]
+
+
+def test_keyword_tables_last_for_one_call(db):
+    first, second = (db.sql("SELECT seqs.sequence FROM seqs", seqs=sequences(s)) for s in "AC")
+    assert (first.fetchall(), second.fetchall()) == ([("A",)], [("C",)])
+    assert db.sql("SELECT bases FROM read_stats(seqs)", seqs=sequences("ACG")).fetchall() == [(3,)]
+    assert db.sql("SELECT count(*) FROM seqs").fetchall() == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "value"),
+    [
+        ("SELECT kmer_text(arg_max(kmer, count)) FROM count_kmers(seqs, k := 3)", "AAA"),
+        ("SELECT kmer_text(unnest(kmers('GGG', 3)))", "CCC"),
+        ("SELECT error_probability(min(n)) FROM range(10, 12) AS t(n)", "0.1"),
+        ("SELECT trim('a' FROM 'a.fa') || trim(BOTH 'b' FROM 'db')", ".fd"),
+        ("SELECT sum(9223372036854775807) FROM range(2)", "18446744073709551614"),
+        ("""SELECT sample FROM read_stats((SELECT 'A' AS sequence, 'z' AS "Sample"))""", "z"),
+    ],
+)
+def test_ordinary_sql_around_gfdb_functions(db, shell, query, value):
+    assert shell("sql", "--db", "db", query).out.split()[-1] == value
+
+
+def test_copy_never_writes_another_format_than_the_suffix_says(db):
+    db.sql("COPY seqs TO 's.fa.gz' (COMPRESSION gzip); COPY seqs TO 'db/again'")
+    assert gfdb.read_fasta("s.fa.gz").collect().height == db["again"].collect().height == 2
+    with pytest.raises(gfdb.SqlError, match="no option but"):
+        db.sql("COPY seqs TO 't.fa' (HEADER false)")
+    with pytest.raises(gfdb.StoreError, match="holds other tables"):
+        gfdb.convert(sequences("A"), "db", overwrite=True)

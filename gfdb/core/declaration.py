@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Declaration:
     function: Callable[..., Any]
     lazy: bool = False
-    # For a scalar: its result type for each type that its first argument may have.
+    # For a scalar: each type that its columns may have, and the one type of its result.
     overloads: Mapping[Any, Any] = field(default_factory=dict)
     is_macro: bool = False
 

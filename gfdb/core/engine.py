@@ -94,21 +94,30 @@ class Engine:
                 raise
             raise kind(str(error).removeprefix("Invalid Input Error: ")) from None
 
-    def table(self, relation: "DuckDBPyRelation", kind: type[GfdbError] = SqlError) -> Table:
-        """A relation's rows. No other query may run on its connection while they are read."""
+    def table(
+        self, relation: "DuckDBPyRelation", kind: type[GfdbError] = SqlError, narrow: bool = True
+    ) -> Table:
+        """A relation's rows. No other query may run on its connection while they are read.
+
+        A sum of integers has 128 bits, which most tools cannot read: `narrow` makes them 64.
+        """
         with self.reporting(kind):
             schema = relation.limit(0).to_arrow_table().schema
         names = _distinct(schema.names)
-        # A sum of integers has 128 bits, which most tools cannot read.
         types = [
-            pa.int64() if str(sql_type) == "HUGEINT" else field.type
+            pa.int64() if narrow and str(sql_type) == "HUGEINT" else field.type
             for field, sql_type in zip(schema, relation.types, strict=True)
         ]
 
         def batches() -> Batches:
             with self.reporting(kind):
                 for batch in relation.to_arrow_reader(ROWS_PER_BATCH):
-                    yield batch.rename_columns(names).cast(table.schema)
+                    try:
+                        yield batch.rename_columns(names).cast(table.schema)
+                    except pa.ArrowInvalid:
+                        raise kind(
+                            "a HUGEINT value needs over 64 bits; cast it to DOUBLE."
+                        ) from None
 
         table = Table.stream(pa.schema(zip(names, types, strict=True)), batches, label="the query")
         return table

@@ -10,7 +10,7 @@ from gfdb.core.errors import TableError, excerpt
 from gfdb.core.schemas import BLOB
 from gfdb.kernels.arrays import Array, Bytes, Ints
 
-LONGEST_SHORT_K, LONGEST_K = 31, 127
+DEFAULT_K, LONGEST_SHORT_K, LONGEST_K = 31, 31, 127
 
 _BYTE_BASES = np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3
 _BYTE_LETTERS = np.frombuffer(b"ACGT", np.uint8)[_BYTE_BASES].view(np.uint32).ravel()

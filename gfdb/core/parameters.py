@@ -127,7 +127,7 @@ class Parameter:
                 wanted = f"one of {', '.join(map(str, self.choices))}"
                 hint = suggestion(str(value), map(str, self.choices))
             elif bounds and not bounds.low <= value <= bounds.high:
-                wanted = str(bounds)
+                wanted = f"at most {LARGEST:,}" if value > LARGEST else str(bounds)
             else:
                 return value
         raise OptionError(f"{owner}: {self.name} must be {wanted}, not {excerpt(value)}.{hint}")

@@ -125,7 +125,11 @@ class Table:
             known = self.samples()
             return known and [s._replace(table=s.table.require(kind, *columns)) for s in known]
 
-        return replace(self, schema=pa.schema(fields), scan=scan, parquet_files=(), samples=samples)
+        # Files that gfdb sorted itself hold no surprises, and DuckDB can skip most of their rows.
+        files = self.parquet_files if self.is_sorted and pa.schema(fields) == self.schema else ()
+        return replace(
+            self, schema=pa.schema(fields), scan=scan, parquet_files=files, samples=samples
+        )
 
     def _type_for(self, kind: str, name: str) -> pa.DataType:
         column = kinds()[kind].columns[name]
@@ -138,7 +142,11 @@ class Table:
             )
         given = self.schema.field(name).type
         is_label = column.storage != "letters" and pa.types.is_integer(given)
-        if not column.fits(given) and not is_label:
+        # Whether fractions are whole shows when they are cast.
+        is_number = column.type.startswith(("int", "float")) and (
+            pa.types.is_floating(given) or pa.types.is_decimal(given)
+        )
+        if not (column.fits(given) or is_label or is_number):
             raise TableError(f"{self.label}: column {name} must be {column.type}, not {given}.")
         return given if column.type == "kmer" and given == BLOB else column.arrow_type
 
@@ -151,7 +159,6 @@ class Table:
             raise TableError(f"{self.label}: column {name}: {error}.") from None
 
 
-AnyTable = Annotated[Table, Takes()]
 Reads = Annotated[Table, Takes(("reads",))]
 Sequences = Annotated[Table, Takes(("sequences",))]
 ReadsOrSequences = Annotated[Table, Takes(("reads", "sequences"))]

@@ -73,6 +73,14 @@ def _open(sources: Sequence[str], options: Mapping[str, Any]) -> Table:
     return table
 
 
+class _Plan(NamedTuple):
+    """What is known of a sample before the threads start: there, system calls wait for the GIL."""
+
+    key: str
+    layout: str
+    provenance: Provenance
+
+
 def _convert_samples(
     samples: list[Sample],
     folder: Path,
@@ -83,49 +91,51 @@ def _convert_samples(
     stored = _stored_samples(folder, samples[0].table, overwrite)
     if stored is None and not overwrite:
         raise refuse_existing(folder)
-    # An overwrite replaces the table in one commit, after all samples; otherwise each has its own.
-    replacing = overwrite and bool(own_parts(folder))
-    total = len({_key(sample.name) for sample in samples} | set(() if overwrite else stored or ()))
-    # Made before the threads start: among them, each small system call waits for the GIL.
+    kept = {} if overwrite else stored or {}
+    parts = len({_key(sample.name) for sample in samples} | kept.keys())
     plans = {
-        one.name: (
-            _key(one.name),
-            _layout(one),
-            replace(provenance, files=_fingerprints(one), parts=total),
+        one.name: _Plan(
+            _key(one.name), _layout(one), replace(provenance, files=_fingerprints(one), parts=parts)
         )
         for one in samples
     }
-    staged: dict[str, Path] = {}
-    failures: dict[str, str] = {}
+    owners = {
+        file["path"]: key for key, part in kept.items() for file in part.footer.provenance["files"]
+    }
 
-    def convert_one(sample: Sample) -> Iterator[Outcome]:
+    def stage_sample(sample: Sample) -> Iterator[Outcome]:
         key, layout, own = plans[sample.name]
         try:
-            if not overwrite and stored and key in stored and _is_current(stored[key], own):
-                yield Outcome(sample.name, "unchanged", stored[key].metadata.num_rows, layout)
-                return
-            rows = write_parquet(sample.table, stage / key, own)
+            if any(owners.get(file["path"], key) != key for file in own.files or []):
+                raise StoreError("the table has these files as another sample; use --overwrite.")
+            if key in kept and _is_current(kept[key], own):
+                yield Outcome(sample.name, "unchanged", kept[key].metadata.num_rows, layout)
+            else:
+                yield Outcome(
+                    sample.name, "converted", write_parquet(sample.table, stage / key, own), layout
+                )
         except GfdbError as error:
             (stage / key).unlink(missing_ok=True)
             yield Outcome(sample.name, "failed", None, layout, str(error))
-            return
-        yield Outcome(sample.name, "converted", rows, layout)
 
+    # Samples are committed as they come, except that an old table is replaced in one step.
+    replacing = overwrite and bool(own_parts(folder))
+    waiting: dict[str, Path] = {}
+    failures: dict[str, str] = {}
     with staging(folder) as stage:
-        for outcome in for_each_sample(convert_one, samples, "converting samples"):
-            # Here, and not in the workers, which would sit idle while the disk syncs.
-            if outcome.status == "converted":
-                key = _key(outcome.sample)
-                staged[key] = stage / key
-                if not replacing:
-                    commit_part(folder, key, staged.pop(key))
-            report(outcome)
+        for outcome in for_each_sample(stage_sample, samples, "converting samples"):
+            key = plans[outcome.sample].key
             if outcome.error:
                 failures[outcome.sample] = outcome.error
+            elif replacing:
+                waiting[key] = stage / key
+            elif outcome.status == "converted":
+                commit_part(folder, key, stage / key)
+            report(outcome)
         if replacing and not failures:
-            commit_table(folder, staged, overwrite=True)
-        elif stored is not None:
-            for key, path in staged.items():
+            commit_table(folder, waiting, overwrite=True)
+        elif stored is not None:  # what failed keeps its old rows
+            for key, path in waiting.items():
                 commit_part(folder, key, path)
         if folder.exists():
             sync(folder)

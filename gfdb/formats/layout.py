@@ -1,5 +1,6 @@
 """Which FASTQ files are one sample, one lane and a pair, judged by their names."""
 
+import contextlib
 import os
 import re
 from collections import defaultdict
@@ -7,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gfdb.core.errors import FormatError, listing, log
-from gfdb.formats.files import shown, stem
+from gfdb.core.errors import FormatError, GfdbError, listing, log
+from gfdb.formats.files import opened, shown, stem
 
 
 class Lane(NamedTuple):
@@ -43,6 +44,7 @@ _MARKS = [
     )
 ]
 _TRIM_GALORE = re.compile(r"_val_[12]$")
+_DIRECTION = re.compile(r"(?<=[._-])(forward|reverse|fwd|rev)(?![^._-])", re.IGNORECASE)
 _ILLUMINA = re.compile(r"(.+?)(?:_S(\d+))?(?:[._](L\d{3}))?", re.DOTALL)
 _CHUNK = re.compile(r"_\d{3}(?!\d)")
 _BARCODE = re.compile(r"barcode\d+|unclassified", re.IGNORECASE)
@@ -63,7 +65,19 @@ def lanes_from_names(files: Sequence[Path], sample: str | None = None) -> list[L
         is_numbered_twice = len(numbers) > len({path.parent for path in paths})
         if is_numbered_twice or len({(guess.home, guess.variant) for guess in own}) > 1:
             raise _ambiguous(paths, f"may or may not be one sample, {name}")
+        # A sequencer's read names are unique, so equal ones mark a trimmed or saved copy.
+        firsts = [
+            name for name in map(_first_read, paths if paths[1:] else []) if name.count(b":") >= 6
+        ]
+        if len(set(firsts)) < len(firsts):
+            raise _ambiguous(paths, "hold the same reads twice")
     return unique_lanes(guess.lane for guess in guesses)
+
+
+def _first_read(path: Path) -> bytes:
+    with contextlib.suppress(GfdbError), opened(path) as (stream, _):
+        return stream.read(200).partition(b"\n")[0]
+    return b""  # the sample fails when it is read
 
 
 def unique_lanes(lanes: Iterable[Lane]) -> list[Lane]:
@@ -99,6 +113,7 @@ def _ambiguous(files: Iterable[Path], problem: str) -> FormatError:
 def _cut(path: Path) -> tuple[_Pattern, int]:
     """A name's pattern and its mate number, which is 0 if it has none."""
     name = _TRIM_GALORE.sub("", stem(path))
+    name = _DIRECTION.sub(lambda match: "R1" if match[0][0] in "fF" else "R2", name)
     for mark in _MARKS:
         if match := mark.fullmatch(name):
             parts = match["before"], match["mark"][:1].upper(), match["after"]
@@ -132,9 +147,7 @@ def _guess(files: Sequence[Path], is_one_sample: bool) -> Iterator[_Guess]:
         elif (twin := groups[pattern].setdefault(number, file)) != file:
             raise _ambiguous([twin, file], "look like copies of one file")
     reads = {pattern: group for pattern, group in groups.items() if pattern.mark == "R"}
-    paired = {
-        _named(pattern, ()).lane.sample for pattern, group in reads.items() if len(group) == 2
-    }
+    paired_marks = {pattern.mark for pattern, group in groups.items() if sorted(group) == [1, 2]}
     has_first_mates = any(1 in group for group in reads.values())
 
     for pattern, group in groups.items():
@@ -144,8 +157,10 @@ def _guess(files: Sequence[Path], is_one_sample: bool) -> Iterator[_Guess]:
             left_out.update(paths)
         elif numbers == [1, 2] and pattern.mark != "I":
             yield guess
+        elif numbers in ([1], [2]) and pattern.mark in paired_marks - {"I"}:
+            raise _ambiguous(paths, "lacks the file of its mates, which the others have")
         elif pattern.mark == "R" and len(numbers) == 1:
-            if guess.lane.sample in paired or (numbers != [1] and has_first_mates):
+            if numbers != [1] and has_first_mates:
                 raise _ambiguous(paths, "lacks the file of its mates")
             yield guess
         elif pattern.mark == "R" or ({1, 2} < set(numbers) and not is_one_sample):

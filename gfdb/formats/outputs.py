@@ -1,5 +1,6 @@
 """Writes a table where `-o` says: the suffix picks the format, and `{column}` splits it."""
 
+import glob
 import io
 import re
 from collections.abc import Callable, Iterator
@@ -82,8 +83,10 @@ class Target(NamedTuple):
     def check(self, overwrite: bool) -> None:
         """Refuse now what would be refused after the work."""
         check = check_target if self.format == PARQUET else check_file_target
-        if not self.template:
-            raise OptionError("the output path is empty.")
+        if self.template in ("", "-"):
+            raise OptionError(
+                "the output needs a path; without -o, a table goes to standard output."
+            )
         if not self.columns:
             check(self.path, overwrite)
 
@@ -95,8 +98,23 @@ def write_table(
     target.check(overwrite)
     if missing := [name for name in target.columns if name not in table.columns]:
         raise OptionError(f"{target.template} splits by {missing[0]}, but there is no such column.")
-    if target.format != PARQUET:
-        return _export(table, target, overwrite)
+    is_parquet = target.format == PARQUET
+    written = (
+        _store(table, target, provenance, overwrite)
+        if is_parquet
+        else _export(table, target, overwrite)
+    )
+    if target.columns:
+        pattern = "*".join(map(glob.escape, _FIELD.split(str(target.path))[::2]))
+        others = sorted(set(map(Path, glob.glob(pattern))) - set(written))  # noqa: PTH207
+        if others and overwrite:
+            log.warning(f"not of this table, and left as they were: {listing(others)}")
+        if not written:
+            log.warning(f"the table is empty, so nothing was written to {target.template}.")
+    return written
+
+
+def _store(table: Table, target: Target, provenance: Provenance, overwrite: bool) -> list[Path]:
     parts = split_table(table, target.columns) if target.columns else {(): (table, 0)}
     tables = dict(zip(_distinct_paths(target, list(parts)), parts.values(), strict=True))
     for path in tables:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gfdb.core.errors import FormatError, listing, log
-from gfdb.formats.files import read_text, shown
+from gfdb.formats.files import FASTQ, format_by_suffix, read_text, shown
+from gfdb.formats.grid import ROW_NAMES, find_layout
 from gfdb.formats.layout import Lane, lane_name, unique_lanes
 
 _HEADINGS = {
@@ -56,19 +57,25 @@ def _locate(name: str, sheet: Path, candidates: Sequence[Path], place: str) -> P
 
 
 def _rows(sheet: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, which is the first line that names a sample and a file."""
     text = read_text(sheet)
-    for separator in ",\t;|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for cells in reader:
-            columns = _columns(cells)
-            if {"sample", "first"} <= columns.keys():
-                for row in reader:
-                    values = {key: row[at].strip() for key, at in columns.items() if at < len(row)}
-                    if any(values.values()) and not row[0].startswith("#"):
-                        yield reader.line_num, values
-                return
-    raise FormatError(f"{shown(sheet)} has no header with the columns sample and fastq_1.")
+    layout = find_layout(text, sheet)
+    columns = _columns(layout.names[layout.names[0] == ROW_NAMES :])
+    if not {"sample", "first"} <= columns.keys():
+        raise FormatError(f"{shown(sheet)} has no header with the columns sample and fastq_1.")
+    # Row by row, as sheets are typed by hand and leave out their empty last cells.
+    reader = csv.reader(io.StringIO(text), delimiter=layout.separator, skipinitialspace=True)
+    for cells in reader:
+        values = {key: cells[at].strip() for key, at in columns.items() if at < len(cells)}
+        is_comment = values.get("sample", "").startswith("#") and not values.get("first")
+        if reader.line_num <= layout.header_line or not "".join(cells).strip() or is_comment:
+            continue
+        for at, cell in enumerate(cells):
+            if at not in columns.values() and format_by_suffix(Path(cell.strip() or "_")) == FASTQ:
+                raise FormatError(
+                    f"{shown(sheet)}, line {reader.line_num}: {cell} is in no column that is read. "
+                    "Head the columns sample, fastq_1 and fastq_2, and remove any other FASTQ."
+                )
+        yield reader.line_num, values
 
 
 def _columns(cells: list[str]) -> dict[str, int]:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gfdb.core.declaration import Declaration
-from gfdb.core.errors import OptionError, suggestion
+from gfdb.core.errors import OptionError, excerpt, listing, suggestion
 from gfdb.core.parameters import Takes
+from gfdb.core.schemas import known_columns
 from gfdb.core.table import Table
 from gfdb.formats.inputs import open_paths
 from gfdb.formats.outputs import Target, write_table
@@ -59,6 +60,7 @@ def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str
             arguments[name] = options[name] = word
         elif parameter.takes and (arguments[name] is not None or not parameter.is_optional):
             arguments[name] = as_table(arguments[name], parameter.takes, f"the table {name}")
+            arguments[name] = _with_usual_names(arguments[name])
             inputs[name] = arguments[name].label
         else:
             options[name] = arguments[name]
@@ -70,6 +72,13 @@ def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str
             for name, table in results.items()
         }
     return Call(results, Provenance(declaration.name, options, inputs))
+
+
+def _with_usual_names(table: Table) -> Table:
+    """`Sample` is `sample`, as it is in SQL."""
+    lower = known_columns().keys() - set(table.columns)
+    names = {name: name.lower() for name in table.columns if name.lower() in lower}
+    return table.rename(names) if names else table
 
 
 def _word(value: Any, takes: Takes, name: str) -> str | None:
@@ -100,7 +109,7 @@ def as_table(value: Any, takes: Takes, label: str) -> Table:
         and texts
         and all(_LETTERS.fullmatch(t) and not os.path.lexists(t) for t in texts)
     ):
-        return Table.of({"name": texts, "sequence": texts}, label=label)
+        return Table.of({"name": texts, "sequence": texts}, label=listing(map(excerpt, texts), 2))
     return open_paths(texts, takes.kinds)
 
 

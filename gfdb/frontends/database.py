@@ -34,10 +34,9 @@ class _Sessions(threading.local):
 
     def run(self, query: str, params: Parameters, tables: Mapping[str, Any]) -> Any:
         session = self.current()
-        for name, table in tables.items():
-            session.expose(as_table(table, Takes(), name), name)
+        given = {name: as_table(table, Takes(), name) for name, table in tables.items()}
         relation = None
-        for statement in session.statements(query, params):
+        for statement in session.statements(query, params, given):
             relation = statement.relation()
         return relation
 
@@ -108,7 +107,7 @@ def sql(query: str, params: Parameters = None, **tables: Any) -> duckdb.DuckDBPy
     Args:
         query: One or more statements. The last one's result is returned, if it has any.
         params: The values of `?` and `$1`, or of `$name`.
-        tables: Frames or paths, which become temporary views under these names.
+        tables: Frames or paths, which have these names in this call.
     """
     relation: duckdb.DuckDBPyRelation = _without_folder.run(query, params, tables)
     return relation

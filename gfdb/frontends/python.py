@@ -135,9 +135,8 @@ def _is_single(value: Any) -> bool:
 
 
 def _polars_type(declaration: Declaration) -> Any:
-    """The result's type, or none if polars must try the function to learn it."""
-    types = set(declaration.overloads.values())
-    return pl.Series(pa.array([], types.pop())).dtype if len(types) == 1 else None
+    [result] = set(declaration.overloads.values())
+    return pl.Series(pa.array([], result)).dtype
 
 
 def convert(

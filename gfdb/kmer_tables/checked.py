@@ -1,18 +1,19 @@
-"""A k-mer table that an operation can trust: real k-mers, all of one k."""
+"""A k-mer table that an operation can trust: real k-mers of one k, each once in a sample."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from gfdb.core.engine import query
 from gfdb.core.errors import TableError, listing
 from gfdb.core.executor import parallel_map
-from gfdb.core.kmer_codes import LONGEST_SHORT_K, kmer_lengths
+from gfdb.core.kmer_codes import DEFAULT_K, LONGEST_SHORT_K, kmer_lengths
 from gfdb.core.schemas import BLOB, KMER_COLUMNS
 from gfdb.core.table import Table
-from gfdb.store.spill import rereadable
-
-DEFAULT_K = 31
+from gfdb.store.ordering import is_in_order
+from gfdb.store.spill import rereadable, spool
 
 
 class KmerTable(NamedTuple):
@@ -31,7 +32,10 @@ def has_kmers(table: Table) -> bool:
 
 
 def check_kmers(table: Table, *columns: str, k: int | None = None) -> KmerTable:
-    """`columns` are those wanted beside the k-mer; `k` is the length that it must have."""
+    """`columns` are those wanted beside the k-mer; `k` is the length that it must have.
+
+    Rows of one sample and k-mer, as a UNION ALL makes, are summed.
+    """
     if not has_kmers(table):
         raise TableError(
             f"{table.label} has no column kmer; count_kmers makes a k-mer table from reads. "
@@ -40,7 +44,13 @@ def check_kmers(table: Table, *columns: str, k: int | None = None) -> KmerTable:
     canonical = "kmer" in table.columns
     rows = table if canonical else table.rename({"stranded_kmer": "kmer"})
     rows = rereadable(rows.require("kmers", "kmer", *columns).select("kmer", *columns))
-    found = set().union(*parallel_map(_lengths, rows.batches(["kmer"])))
+    if table.is_sorted:
+        found = set().union(*map(_lengths, itertools.islice(rows.batches(["kmer"]), 1)))
+    else:
+        found = set().union(*parallel_map(_lengths, rows.batches(["kmer"])))
+        if "count" in columns and not is_in_order(rows, ["sample"], ["kmer"]):
+            merged = "SELECT sample, kmer, sum(count) AS count FROM rows GROUP BY ALL ORDER BY ALL"
+            rows = spool(query(merged, rows=rows))
     if len(found) > 1:
         raise TableError(f"{table.label} mixes k-mers of k = {listing(sorted(found))}; keep one k.")
     if found and k is not None and found != {k}:
@@ -49,15 +59,13 @@ def check_kmers(table: Table, *columns: str, k: int | None = None) -> KmerTable:
     return KmerTable(rows, min(found, default=k or usual), canonical)
 
 
-def as_kmers(table: Table, *columns: str, k: int | None, canonical: bool = True) -> KmerTable:
+def as_kmers(table: Table, *columns: str, k: int | None) -> KmerTable:
     """A k-mer table as it is, or else the counted k-mers of reads or sequences."""
     if has_kmers(table) or "sequence" not in table.columns:
         return check_kmers(table, *columns, k=k)
     from gfdb.kmer_tables.counting import count_kmers
 
-    return check_kmers(
-        count_kmers(table, k=k or DEFAULT_K, canonical=canonical), *columns, k=k or DEFAULT_K
-    )
+    return check_kmers(count_kmers(table, k=k or DEFAULT_K), *columns, k=k or DEFAULT_K)
 
 
 def _lengths(batch: pa.RecordBatch) -> set[int]:

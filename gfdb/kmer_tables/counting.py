@@ -9,7 +9,14 @@ import pyarrow as pa
 from gfdb.core.columns import as_text, from_numbers, read_only, repeated
 from gfdb.core.declaration import operation
 from gfdb.core.executor import for_each, parallel_map, thread_count
-from gfdb.core.kmer_codes import LONGEST_K, key_dtype, key_words, keys_to_column, kmer_type
+from gfdb.core.kmer_codes import (
+    DEFAULT_K,
+    LONGEST_K,
+    key_dtype,
+    key_words,
+    keys_to_column,
+    kmer_type,
+)
 from gfdb.core.memory import MEGABYTE, empty, memory_budget, scratch
 from gfdb.core.parameters import Count, Size, Within
 from gfdb.core.progress import tracked
@@ -43,7 +50,7 @@ class Counting(NamedTuple):
 def count_kmers(
     reads: ReadsOrSequences,
     *,
-    k: KmerLength = 31,
+    k: KmerLength = DEFAULT_K,
     min_count: Count = 1,
     canonical: bool = True,
     memory: Size | None = None,

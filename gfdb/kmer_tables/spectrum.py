@@ -20,7 +20,7 @@ ESTIMATES = pa.schema(
     {"sample": TEXT, "k": pa.int64(), "genome_size": pa.int64()}
     | dict.fromkeys(["error_rate", "depth", "base_depth"], pa.float64())
 )
-DEEPEST_PEAK = 100_000
+LOWEST_PEAK, DEEPEST_PEAK = 4, 100_000
 LEAST_PEAK_SHARE = 0.1  # of all k-mers read; a smaller hump is noise or a repeat
 
 
@@ -93,7 +93,7 @@ def _estimate(
     volume = histogram * np.arange(len(histogram))
     peak = valley + int(volume[valley:DEEPEST_PEAK].argmax()) if valley < DEEPEST_PEAK else valley
     window = np.arange(max(valley, peak // 2), min(peak * 3 // 2 + 2, len(histogram)))
-    if peak == valley or volume[window].sum() < LEAST_PEAK_SHARE * total:
+    if peak < max(valley + 1, LOWEST_PEAK) or volume[window].sum() < LEAST_PEAK_SHARE * total:
         return {}
     depth = _fit_poisson(window, histogram[window])
     # The part of the genome's own k-mers that lies below the valley, hidden among the errors.

@@ -90,17 +90,16 @@ def phred_scores(quality: pa.Array) -> pa.Array:
     return from_lists(from_numbers(np.subtract(text.data, OFFSET, dtype=np.int32)), text.offsets)
 
 
-@scalar({pa.float64(): pa.float64(), TEXT: pa.large_list(pa.float64())})
-def error_probability(quality: pa.Array) -> pa.Array:
+@scalar({pa.float64(): pa.float64()})
+def error_probability(score: pa.Array) -> pa.Array:
     """The chance that a base is wrong, `10 ^ (-score / 10)`.
 
     Args:
-        quality: A Phred score; or Phred+33 text, which gives a list.
+        score: A Phred score, such as one of `phred_scores`.
 
     Example:
         error_probability(30)
     """
-    if quality.type != TEXT:
-        return from_numbers(10 ** (quality.to_numpy() / -10))
-    text = quality_text(quality)
-    return from_lists(from_numbers(PROBABILITIES.take(text.data)), text.offsets)
+    if score.to_numpy().min(initial=0) < 0:
+        raise TableError("error_probability: a Phred score cannot be negative.")
+    return from_numbers(10 ** (score.to_numpy() / -10))

@@ -72,6 +72,8 @@ def check_folder_target(folder: Path, overwrite: bool) -> None:
         raise StoreError(f"{folder} is a file, and cannot be replaced by a folder of parts.")
     if not overwrite and folder.exists() and any(folder.glob("[!.]*")):
         raise refuse_existing(folder)
+    if not own_parts(folder) and any([*folder.glob("*.parquet"), *folder.glob("[!.]*/*.parquet")]):
+        raise StoreError(f"{folder} holds other tables, which gfdb will not remove or mix with.")
 
 
 def commit_table(folder: Path, staged: Mapping[str, Path], overwrite: bool) -> None:

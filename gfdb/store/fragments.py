@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gfdb.core.columns import as_text, lengths_of, read_only
 from gfdb.core.engine import query
 from gfdb.core.errors import TableError
 from gfdb.core.executor import parallel_map
-from gfdb.core.table import Batches, Table
+from gfdb.core.table import Table
 from gfdb.kernels.arrays import Bytes, Flags, Ints
+from gfdb.store.ordering import is_in_order, same_as_next
 from gfdb.store.spill import rereadable
 
 KEY = ("sample", "lane", "fragment", "mate")
@@ -32,7 +32,7 @@ def fragments(reads: Table) -> Iterator[Fragments]:
     if not key:
         return (Fragments(batch, np.empty(0, np.int64)) for batch in reads.batches())
     reads, label = reads.require("reads", *key), reads.label
-    if not reads.is_sorted and not _is_in_order(reads := rereadable(reads), key):
+    if not reads.is_sorted and not is_in_order(reads := rereadable(reads), key[:-2], key[-2:]):
         reads = query(f"FROM reads ORDER BY {', '.join(key)}", reads=reads)
     return _paired(replace(reads, label=label), key)
 
@@ -72,39 +72,6 @@ def are_mates(text: Bytes, names: Ints, mate_text: Bytes, mate_names: Ints) -> F
     return matches
 
 
-def _same_as_next(batch: pa.RecordBatch, columns: list[str]) -> Flags:
-    same = np.ones(len(batch) - 1, np.bool_)
-    for name in columns:
-        same &= pc.equal(batch[name][:-1], batch[name][1:]).to_numpy(zero_copy_only=False)
-    return same
-
-
-def _overlapping(batches: Batches) -> Batches:
-    """Each batch, and between two the pair of rows where they meet."""
-    last = None
-    for batch in batches:
-        if last is not None:
-            yield pa.concat_batches([last, batch.slice(0, 1)])
-        yield batch
-        last = batch.slice(len(batch) - 1)
-
-
-def _is_in_order(reads: Table, key: list[str]) -> bool:
-    """Whether each lane is one run of rows, rising in fragment and mate."""
-    seen: set[tuple[str, ...]] = set()
-    for batch in _overlapping(reads.batches(key)):
-        same_lane = _same_as_next(batch, key[:-2])
-        step, mate_step = np.diff(batch["fragment"].to_numpy()), np.diff(batch["mate"].to_numpy())
-        if (same_lane & ((step < 0) | ((step == 0) & (mate_step <= 0)))).any():
-            return False
-        for row in [0] * (not seen) + (np.flatnonzero(~same_lane) + 1).tolist():
-            lane = tuple(batch[name][row].as_py() for name in key[:-2])
-            if lane in seen:
-                return False
-            seen.add(lane)
-    return True
-
-
 def _paired(reads: Table, key: list[str]) -> Iterator[Fragments]:
     held = None  # a batch's last fragment waits, as it may go on in the next batch
     for batch in reads.batches():
@@ -115,7 +82,7 @@ def _paired(reads: Table, key: list[str]) -> Iterator[Fragments]:
             else:
                 yield _checked(held, key, reads.label)
         tail = batch.slice(max(len(batch) - 3, 0))
-        kept = 1 + int(np.cumprod(_same_as_next(tail, key[:-1])[::-1]).sum())
+        kept = 1 + int(np.cumprod(same_as_next(tail, key[:-1])[::-1]).sum())
         held = batch.slice(len(batch) - kept)
         if kept < len(batch):
             yield _checked(batch.slice(0, len(batch) - kept), key, reads.label)
@@ -130,7 +97,7 @@ def _checked(batch: pa.RecordBatch, key: list[str], label: str) -> Fragments:
         place = ", ".join(f"{name} {batch[name][row].as_py()}" for name in key[:-1])
         return TableError(f"{label}: {place} {problem}. Give each source its own sample or lane.")
 
-    firsts = np.flatnonzero(_same_as_next(batch, key[:-1]))
+    firsts = np.flatnonzero(same_as_next(batch, key[:-1]))
     mates = batch["mate"].to_numpy()
     for row in firsts[(mates[firsts] != 1) | (mates[firsts + 1] != 2)][:1]:
         raise refuse(row, f"is repeated (as mate {mates[row]} and mate {mates[row + 1]})")

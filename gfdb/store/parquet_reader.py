@@ -11,14 +11,16 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gfdb.core.errors import StoreError, TableError, listing
+from gfdb.core.errors import StoreError, TableError, listing, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.memory import MEGABYTE
 from gfdb.core.progress import tracked
 from gfdb.core.schemas import TEXT, plain_schema
 from gfdb.core.table import BATCH_BYTES, Batches, Sample, Table
+from gfdb.store.folder import own_parts
 from gfdb.store.provenance import Footer, read_footer
 
+FOOTER_FRAME_BYTES = 8
 HUGE_GROUP_BYTES = 128 * MEGABYTE  # other tools write groups that should not be loaded whole
 
 
@@ -55,6 +57,11 @@ class ParquetFile:
                 raise FileNotFoundError
             rows = described.num_rows // pieces + 1
             yield from file.iter_batches(rows, [group], columns, use_threads=False)
+
+    @property
+    def is_sorted(self) -> bool:
+        pages = self._identity[1] - self.metadata.serialized_size - FOOTER_FRAME_BYTES
+        return bool(self.footer.sorted_bytes == pages)
 
     def is_huge(self, group: int) -> bool:
         return bool(self.metadata.row_group(group).total_byte_size > HUGE_GROUP_BYTES)
@@ -117,11 +124,25 @@ def read_parquet(paths: Sequence[Path], label: str) -> Table:
             for name, own in sorted(by_name.items())
         ]
 
+    # Several files are one sorted table only as the parts of one commit, which share no sample.
+    folder = paths[0].parent
+    is_commit = {path.name for path in paths} == {part.name for part in own_parts(folder)}
+    is_one_table = len(files) == 1 or (is_commit and all(path.parent == folder for path in paths))
+    if is_commit and (fault := missing_parts(files)):
+        log.warning(f"{label}: {fault}.")
     return replace(
         _table(schema, groups, label),
         parquet_files=tuple(str(file.path) for file in files),
         samples=samples,
+        is_sorted=is_one_table and all(file.is_sorted for file in files),
     )
+
+
+def missing_parts(files: Sequence[ParquetFile]) -> str | None:
+    expected = max(file.footer.provenance.get("parts", 0) for file in files)
+    if len(files) >= expected:
+        return None
+    return f"a part is missing (failed or removed): {len(files)} of {expected} samples are here"
 
 
 def _columns(schema: pa.Schema) -> str:

@@ -44,7 +44,7 @@ def write_parquet(table: Table, path: Path, provenance: Provenance) -> int:
         rows: int = sum(metadata[GROUP_ROWS][1] for metadata in written)
         entries = [
             {1: (BINARY, key.encode()), 2: (BINARY, value.encode())}
-            for key, value in footer_entries(table, provenance).items()
+            for key, value in footer_entries(table, provenance, file.tell()).items()
         ]
         footer = (group or encode_row_group(table.schema.empty_table())).footer
         footer[FILE_ROWS] = INT64, rows

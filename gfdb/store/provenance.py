@@ -27,24 +27,27 @@ class Footer(NamedTuple):
 
     kind: str | None
     format_version: int | None
-    is_sorted: bool
+    sorted_bytes: int  # see `footer_entries`
     provenance: dict[str, Any]
 
 
-def footer_entries(table: Table, provenance: Provenance) -> dict[str, str]:
+def footer_entries(table: Table, provenance: Provenance, size: int) -> dict[str, str]:
+    """`size` is that of the file's pages. It ties the claim of order to these very pages, since
+    pyarrow copies a footer's entries to a file of other rows.
+    """
     kind = kind_of(table.schema)
     facts = {name: value for name, value in vars(provenance).items() if value is not None}
     return {
         "gfdb.kind": kind.name if kind else "table",
         "gfdb.format_version": str(FORMAT_VERSION),
-        "gfdb.sorted": json.dumps(table.is_sorted),
+        "gfdb.sorted_bytes": str(size * table.is_sorted),
         "gfdb.provenance": json.dumps(facts, default=str),
     }
 
 
 def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
     if not entries or b"gfdb.format_version" not in entries:
-        return Footer(None, None, False, {})
+        return Footer(None, None, 0, {})
     try:
         version = int(entries[b"gfdb.format_version"])
         if version > FORMAT_VERSION:
@@ -54,7 +57,7 @@ def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
             )
         provenance = dict(json.loads(entries[b"gfdb.provenance"]))
         return Footer(
-            entries[b"gfdb.kind"].decode(), version, entries[b"gfdb.sorted"] == b"true", provenance
+            entries[b"gfdb.kind"].decode(), version, int(entries[b"gfdb.sorted_bytes"]), provenance
         )
     except (KeyError, TypeError, ValueError):
         raise StoreError(f"{path} has a damaged footer; write the table again.") from None

@@ -9,7 +9,8 @@ from gfdb.core.engine import query_rows, quote_name
 from gfdb.core.errors import GfdbError, excerpt, listing
 from gfdb.core.schemas import Kind, kind_of, kinds
 from gfdb.core.table import Table
-from gfdb.store.parquet_reader import ParquetFile, read_parquet
+from gfdb.store.ordering import is_in_order
+from gfdb.store.parquet_reader import ParquetFile, missing_parts, read_parquet
 from gfdb.store.tables import table_files
 
 
@@ -21,10 +22,10 @@ def find_faults(path: Path) -> list[str]:
         table = read_parquet(paths, str(path))
         for batch in table.batches():
             batch.validate(full=True)
-        faults = [*_strays(path, paths), *_missing_samples(files)]
+        faults = [*_strays(path, paths), *filter(None, [missing_parts(files)])]
         kind = kinds().get(files[0].footer.kind or "") or kind_of(table.schema)
         if kind:
-            faults += _broken_rules(table, kind, all(file.footer.is_sorted for file in files))
+            faults += _broken_rules(table, kind, table.is_sorted)
     except (GfdbError, pa.ArrowInvalid) as error:
         return [str(error)]
     return faults
@@ -34,12 +35,6 @@ def _strays(path: Path, parts: list[Path]) -> Iterator[str]:
     if strays := sorted(set(path.glob("*.parquet")) - set(parts)):
         names = listing(stray.name for stray in strays)
         yield f"other tools would read files that are not part of the table: {names}"
-
-
-def _missing_samples(files: list[ParquetFile]) -> Iterator[str]:
-    expected = max(file.footer.provenance.get("parts", 0) for file in files)
-    if len(files) < expected:
-        yield f"a part is missing: convert was given {expected} samples, and {len(files)} are here"
 
 
 def _broken_rules(table: Table, kind: Kind, claims_order: bool) -> Iterator[str]:
@@ -69,14 +64,15 @@ def _broken_rules(table: Table, kind: Kind, claims_order: bool) -> Iterator[str]
     counts = query_rows(f"SELECT [{', '.join(checks.values())}] AS n FROM {rows}", stored=table)
     yield from (f"{n:,} {fault}" for fault, n in zip(checks, counts[0]["n"], strict=True) if n)
 
+    order = [*kind.sorted_within, *kind.sorted_by]
+    if claims_order and order and set(order) <= names:
+        plain = table.rename({name: column.name for name, column in present.items()})
+        if is_in_order(plain, kind.sorted_within, kind.sorted_by):
+            return  # and so no key is repeated
+        yield f"the rows are not sorted by {', '.join(kind.sorted_by)}, as the footer says"
     # A join or a look-up adds columns, and may rightly repeat a row for each of their values.
     if kind.key and set(kind.key) <= names and (claims_order or len(names) == len(table.columns)):
         key = ", ".join(kind.key)
         repeats = f"SELECT {key} FROM {rows} GROUP BY ALL HAVING count(*) > 1 LIMIT 1"
         for row in query_rows(repeats, stored=table):
             yield f"the key ({key}) is repeated, as in {excerpt(tuple(row.values()), 200)}"
-    if claims_order and kind.sorted_by and {*kind.sorted_within, *kind.sorted_by} <= names:
-        group, order = (f"row({', '.join(part)})" for part in (kind.sorted_within, kind.sorted_by))
-        falls = f"{group} = lag({group}) OVER () AND {order} < lag({order}) OVER ()"
-        if query_rows(f"SELECT 1 FROM {rows} QUALIFY {falls} LIMIT 1", stored=table):
-            yield f"the rows are not sorted by {', '.join(kind.sorted_by)}, as the footer says"

@@ -55,7 +55,7 @@ def _run_script(
 ) -> None:
     """Every result is shown, except that the last statement's goes to `target`."""
     for statement in session.statements(script):
-        table = statement.table()
+        table = statement.table(narrow=target is not None)
         if target and statement.is_last:
             if table is None:
                 raise OptionError("-o needs a query as the last statement.")

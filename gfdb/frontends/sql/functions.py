@@ -28,24 +28,25 @@ _OPTION_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"
 def register_scalar(engine: Engine, declaration: Declaration) -> None:
     columns = [name for name, p in declaration.parameters.items() if p.is_positional]
     options = [p for p in declaration.parameters.values() if not p.is_positional]
-    overloads = []
-    for number, (given, result) in enumerate(declaration.overloads.items()):
-        hidden = f"_{declaration.name}_{number}"
-        types = [_SQL_TYPES[given]] * len(columns) + [_OPTION_TYPES[p.type] for p in options]
-        engine.connection.create_function(
-            hidden,
-            _arrow_function(engine, declaration, len(columns)),
-            [duckdb.sqltype(name) for name in types],
-            duckdb.sqltype(_sql_type(result)),
-            type=duckdb.func.PythonUDFType.ARROW,
-            null_handling=duckdb.func.FunctionNullHandling.SPECIAL,
-        )
-        typed = f" {types[0]}" * (len(declaration.overloads) > 1)
-        heading = [quote_name(name) + typed for name in columns]
-        heading += [f"{quote_name(p.name)} := {_literal(p.default)}" for p in options]
-        arguments = ", ".join(map(quote_name, declaration.parameters))
-        overloads.append(f"({', '.join(heading)}) AS {hidden}({arguments})")
-    engine.connection.execute(f"CREATE MACRO {declaration.name}{', '.join(overloads)}")
+    [result] = set(declaration.overloads.values())
+    given, *others = declaration.overloads
+    types = [_SQL_TYPES[given]] * len(columns) + [_OPTION_TYPES[p.type] for p in options]
+    engine.connection.create_function(
+        f"_{declaration.name}",
+        _arrow_function(engine, declaration, len(columns)),
+        None if others else [duckdb.sqltype(name) for name in types],  # none takes any type
+        duckdb.sqltype(_sql_type(result)),
+        type=duckdb.func.PythonUDFType.ARROW,
+        null_handling=duckdb.func.FunctionNullHandling.SPECIAL,
+    )
+    heading = [
+        *map(quote_name, columns),
+        *(f"{quote_name(p.name)} := {_literal(p.default)}" for p in options),
+    ]
+    arguments = ", ".join(map(quote_name, declaration.parameters))
+    engine.connection.execute(
+        f"CREATE MACRO {declaration.name}({', '.join(heading)}) AS _{declaration.name}({arguments})"
+    )
 
 
 def _sql_type(type: pa.DataType) -> str:

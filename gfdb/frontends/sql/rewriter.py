@@ -23,7 +23,8 @@ from gfdb.frontends.calls import call, check_threads
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
 from gfdb.store.spill import rereadable
 
-_BEFORE_TABLES = {"from", "join", "lateral", "pivot", "unpivot"}
+_BEFORE_TABLES = {"from", "join", "lateral", "pivot", "unpivot", "describe", "summarize"}
+_FUNCTIONS_WITH_FROM = {"trim", "substring", "extract", "overlay"}
 _AFTER_FROM = {
     *("select", "where", "group", "having", "qualify", "window", "order", "limit", "offset"),
     *("union", "intersect", "except", "returning", "set", "values"),
@@ -56,8 +57,11 @@ Scope = tuple[With, ...]
 
 
 class Rewriter:
-    def __init__(self, session: Tables, parameters: dict[str, Any]) -> None:
-        self.session, self.parameters = session, parameters
+    def __init__(
+        self, session: Tables, parameters: dict[str, Any], given: dict[str, Table]
+    ) -> None:
+        """`given` are tables that have their lower-case names in this statement only."""
+        self.session, self.parameters, self.given = session, parameters, given
 
     def relation(self, nodes: Nodes, scope: Scope = ()) -> Any:
         """Run a statement. A query gives a relation, which runs when it is read."""
@@ -67,25 +71,19 @@ class Rewriter:
         used = {n: v for n, v in self.parameters.items() if re.search(rf"\${n}\b", sql)}
         return self.session.engine.connection.sql(sql, params=used or None)
 
-    def table(self, nodes: Nodes, scope: Scope = ()) -> Table:
+    def table(self, nodes: Nodes, scope: Scope = (), narrow: bool = True) -> Table:
         """A query's result. One that only names a call or a stored table bypasses DuckDB."""
         while len(nodes) == 1 and nodes[0].is_parentheses:
             nodes = nodes[0].children
-        words = [node.word for node in nodes[:3]]
-        source = (
-            nodes[3:]
-            if words == ["select", "*", "from"]
-            else nodes[1:]
-            if words[:1] == ["from"]
-            else []
-        )
+        source = _sole_source(nodes)
         if len(source) == 2 and _is_call(source, 0):
             return self._call(source, scope)[0]
         name, rest = dotted_name(source)
-        is_cte = len(name) == 1 and any(name[0].lower() in clause.names for clause in scope)
-        if name and not rest and not is_cte and (stored := self.session.stored(name)):
-            return stored
-        return self.session.engine.table(self.relation(nodes, scope))
+        if name and not rest and not _is_cte(name, scope):
+            given = self.given.get(name[0].lower()) if len(name) == 1 else None
+            if table := given or self.session.stored(name):
+                return table
+        return self.session.engine.table(self.relation(nodes, scope), narrow=narrow)
 
     def _rewrite(self, nodes: Nodes, scope: Scope, is_table: bool = False) -> list[Node]:
         result: list[Node] = []
@@ -104,14 +102,28 @@ class Rewriter:
                 )
             elif is_table and node.string and _is_ours(Path(node.string)):
                 node = self._view(open_paths([node.string]), Path(node.string).stem, nodes, index)
+            elif is_table and (table := self._given_at(nodes, index, scope)):
+                node = self._view(table, node.name or "", nodes, index)
             elif node.children:
-                node = replace(node, children=tuple(self._rewrite(node.children, scope, is_table)))
+                inside = node.children
+                if at(nodes, index - 1).word in _FUNCTIONS_WITH_FROM:
+                    inside = tuple(
+                        replace(n, kind="part") if n.word == "from" else n for n in inside
+                    )
+                node = replace(node, children=tuple(self._rewrite(inside, scope, is_table)))
             result.append(node)
             starts_tables = node.word in _BEFORE_TABLES and at(nodes, index - 1).word != "distinct"
             in_from = starts_tables or (in_from and node.word not in _AFTER_FROM)
             is_table = starts_tables or (in_from and node.word in (",", ":"))
             index += used
         return result
+
+    def _given_at(self, nodes: Nodes, index: int, scope: Scope) -> Table | None:
+        name, following = nodes[index].name or "", at(nodes, index + 1)
+        is_other = (
+            following.word in (".", ":") or following.is_parentheses or _is_cte([name], scope)
+        )
+        return None if is_other else self.given.get(name.lower())
 
     def _with(self, nodes: Nodes, outer: Scope) -> tuple[list[Node], Scope] | None:
         """Rewrite the WITH clause that the nodes start with, and give the scope after it."""
@@ -134,11 +146,11 @@ class Rewriter:
         return None
 
     def _view(self, table: Table, alias: str, nodes: Nodes, last: int) -> Node:
+        """A table's view, under the name that it had if the query gives it no other."""
         following = at(nodes, last + 1)
-        lacks_alias = following.kind == "nothing" or following.word in _AFTER_TABLES
-        named = f" AS {quote_name(alias)}" * (
-            lacks_alias and ":" not in {n.word for n in nodes[:last][-2:]}
-        )
+        has_alias = following.kind != "nothing" and following.word not in _AFTER_TABLES
+        has_alias |= any(node.word in (":", "describe", "summarize") for node in nodes[:last][-2:])
+        named = "" if has_alias else f" AS {quote_name(alias)}"
         return Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
 
     def _kept(self, nodes: Nodes, scope: Scope) -> Table:
@@ -188,6 +200,18 @@ class Rewriter:
 
     def value(self, nodes: Nodes, scope: Scope = ()) -> Any:
         return self.relation([Node("SELECT", "keyword"), *nodes], scope).fetchall()[0][0]
+
+
+def _sole_source(nodes: Nodes) -> Nodes:
+    """What follows `FROM` or `SELECT * FROM` at the start of a query."""
+    for start in ["from"], ["select", "*", "from"]:
+        if [node.word for node in nodes[: len(start)]] == start:
+            return nodes[len(start) :]
+    return []
+
+
+def _is_cte(name: list[str], scope: Scope) -> bool:
+    return len(name) == 1 and any(name[0].lower() in clause.names for clause in scope)
 
 
 def _is_call(nodes: Nodes, index: int) -> bool:

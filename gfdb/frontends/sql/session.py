@@ -33,21 +33,24 @@ class Session:
         self.engine = Engine()
         self.folders = {name.lower(): folder for name, folder in folders.items()}
         self._views: dict[tuple[str, str], str] = {}  # each stored table's view, and its query
-        self._exposed: list[Table] = []
+        self._view_numbers = itertools.count(1)
         self._scalars: set[str] = set()
         for name in self.folders:
             self.engine.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quote_name(name)}")
 
-    def statements(self, script: str, parameters: Any = None) -> Iterator[Statement]:
+    def statements(
+        self, script: str, parameters: Any = None, tables: Mapping[str, Table] | None = None
+    ) -> Iterator[Statement]:
         """The script's statements; each must be run before the next is taken."""
         with self.reporting():
             texts = [found.query for found in self.engine.connection.extract_statements(script)]
+        given = {name.lower(): table for name, table in (tables or {}).items()}
         for number, text in enumerate(texts, 1):
             nodes, values = name_parameters(parse(text), parameters)
             with self.reporting():
                 self._load_functions(nodes)
                 self.refresh_views({(n.name or n.string or "").lower() for n in walk(nodes)})
-            yield Statement(self, Rewriter(self, values), nodes, number == len(texts))
+            yield Statement(self, Rewriter(self, values, given), nodes, number == len(texts))
 
     def place(self, name: list[str]) -> tuple[TableFolder | None, str] | None:
         """The folder, if any, that a name is or would be in; none for DuckDB's own tables."""
@@ -65,9 +68,8 @@ class Session:
         folder, table = self.place(name) or (None, "")
         return folder.open(table) if folder and folder.find(table) else None
 
-    def expose(self, table: Table, name: str | None = None) -> str:
-        self._exposed.append(table)
-        name = name or f"_gfdb_{len(self._exposed)}"
+    def expose(self, table: Table) -> str:
+        name = f"_gfdb_{next(self._view_numbers)}"
         self.engine.expose(self.engine.connection, name, table)
         return quote_name(name)
 

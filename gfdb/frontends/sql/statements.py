@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gfdb.core.errors import SqlError, StoreError
 from gfdb.core.table import Table
-from gfdb.formats.files import PARQUET, format_by_suffix
+from gfdb.formats.files import format_by_suffix
 from gfdb.formats.outputs import Target, write_table
 from gfdb.frontends.sql.rewriter import Rewriter
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
@@ -52,17 +52,17 @@ class Statement:
         with self.session.reporting():
             return None if self._act_on_folder() else self.rewriter.relation(self.nodes)
 
-    def table(self) -> Table | None:
+    def table(self, narrow: bool) -> Table | None:
         """Run it, with a query's result as a table."""
         if at(self.nodes, 0).word in ("select", "from"):
             with self.session.reporting():
-                return self.rewriter.table(self.nodes)
+                return self.rewriter.table(self.nodes, narrow=narrow)
         relation = self.relation()
         if relation is None:
             return None
         if at(self.nodes, 0).word == "explain":
             return Table.of(relation.to_arrow_table())
-        return self.session.engine.table(relation)
+        return self.session.engine.table(relation, narrow=narrow)
 
     def _act_on_folder(self) -> bool:
         """Do what DuckDB would do only in memory, or refuse it. False leaves it to DuckDB."""
@@ -130,33 +130,28 @@ class Statement:
         return True
 
     def _copy(self, nodes: Nodes) -> bool:
-        """gfdb writes its own formats, with k-mers as bases; options are DuckDB's affair."""
+        """gfdb writes the formats that it knows, unless options ask for DuckDB's writer."""
         to = next(index for index, node in enumerate(nodes) if node.word == "to")
-        has_options = len(nodes) > to + 2 and nodes[-1].is_parentheses
-        options = (
-            [render(option).lower().split() for option in split(nodes[-1].children, ",")]
-            if has_options
-            else []
-        )
         path = self.rewriter.value(nodes[to + 1 : to + 2])
-        overwrite = any(
-            option[0].startswith(("overwrite", "append")) and option[1:] != ["false"]
-            for option in options
-        )
-        format = format_by_suffix(Path(path))
-        others = [option for option in options if not option[0].startswith("overwrite")]
-        if format == PARQUET:
-            others = [
-                option for option in others if "".join(option).replace("'", "") != "formatparquet"
-            ]
-        if Path(path).is_file() and not overwrite:
+        listed = split(nodes[-1].children, ",") if nodes[to + 2 :] else []
+        options = {" ".join(render(one).lower().replace("'", "").split()) for one in listed}
+        options = {option.removesuffix(" true") for option in options}
+        if Path(path).is_file() and not options & {"overwrite", "overwrite_or_ignore", "append"}:
             raise StoreError(f"{path} exists already. Add (OVERWRITE) to the COPY to replace it.")
-        if others or not format or (to > 2 and nodes[to - 1].is_parentheses):
+        format = format_by_suffix(Path(path))
+        implied = {"overwrite", "header", f"format {format.name.lower()}" if format else ""}
+        implied |= {"compression gzip"} if path.endswith(".gz") else set()
+        is_plain = options <= implied and not (to > 2 and nodes[to - 1].is_parentheses)
+        if not is_plain and format and format.kind:
+            raise SqlError(
+                f"COPY to {format.name} takes no column list, and no option but OVERWRITE."
+            )
+        if not is_plain or (not format and Path(path).suffix) or path.startswith("/dev/"):
             return False
         table = self.rewriter.table(
             nodes[1:to] if nodes[1].is_parentheses else [_FROM, *nodes[1:to]]
         )
-        write_table(table, Target(path), self.provenance, overwrite)
+        write_table(table, Target(path), self.provenance, "overwrite" in options)
         return True
 
 

@@ -1,0 +1,118 @@
+"""Delimited text as columns of text: finds the separator and the header below any titles."""
+
+import csv
+import io
+import itertools
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+
+from gfdb.core.errors import FormatError, excerpt
+from gfdb.core.schemas import TEXT
+from gfdb.formats.files import CSV, TSV, format_by_suffix, shown
+
+HEAD_ROWS = 50
+HEAD_LETTERS = 1 << 17  # the csv module's limit on one cell
+ROW_NAMES = "row"  # for the column that R leaves out of its headers
+_NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d*)?\s*")
+
+
+class Layout(NamedTuple):
+    header_line: int
+    separator: str
+    names: list[str]
+
+
+def find_layout(text: str, path: Path) -> Layout:
+    """No line that could be data is ever taken for a title."""
+    format = format_by_suffix(path)
+    usual = "," if format == CSV else "\t" if format == TSV else None
+    lines = [line[:HEAD_LETTERS] for line in itertools.islice(io.StringIO(text), HEAD_ROWS)]
+    layouts = filter(None, (_layout(lines, separator, usual) for separator in "\t,;"))
+    # A separator that occurs only within cells may fit the rows, but not the header too.
+    best = min(
+        layouts,
+        key=lambda one: (
+            len(one.names) == 1,
+            one.header_line,
+            one.separator != usual,
+            -len(one.names),
+        ),
+        default=None,
+    )
+    if not best or "\0" in lines[0]:
+        raise FormatError(
+            f"{shown(path)} is not a table: it has no header line that fits its rows."
+        )
+    return best
+
+
+def _layout(lines: list[str], separator: str, usual: str | None) -> Layout | None:
+    rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
+    filled = [sum(1 for cell in row if cell.strip()) for row in rows]
+    has_bare_title = False
+    for number, row in enumerate(rows):
+        below = next((len(rows[at]) for at in range(number + 1, len(rows)) if filled[at]), 0)
+        is_set_off = filled[number + 1 : number + 2] == [0] and below != len(row)
+        if not filled[number] or row[0].startswith(("# ", "##")) or (is_set_off and below):
+            continue
+        if filled[number] == 1 and max(filled[number:]) > 1 and (len(row) != 2 or row[0]):
+            has_bare_title = True
+            continue
+        names = [ROW_NAMES] * (below == len(row) + 1) + [cell.strip() for cell in row]
+        is_foreign = usual == "\t" and separator != usual
+        if has_bare_title and (is_foreign or any(map(_NUMBER.fullmatch, names))):
+            return None
+        if len(names) == 1 and usual not in (None, separator):
+            return None
+        return Layout(number + 1, separator, names)
+    return None
+
+
+def read_cells(text: str, layout: Layout, path: Path) -> pa.Table:
+    """Every cell below the header as text, or as NULL if it is empty."""
+    names = [name or f"column_{number}" for number, name in enumerate(layout.names, 1)]
+    body = "".join(text.split("\n", layout.header_line)[layout.header_line :]) + "\n"
+    uneven = []
+
+    def skip_if_empty(row: Any) -> str:
+        if row.text.strip(f" \t{layout.separator}"):
+            uneven.append(row)
+        return "skip"
+
+    cells = pyarrow.csv.read_csv(
+        pa.BufferReader(body.encode()),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 28),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator,
+            quote_char=_has_sound_quotes(body, layout.separator) and '"',
+            newlines_in_values=True,
+            invalid_row_handler=skip_if_empty,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, TEXT),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    for row in uneven[:1]:
+        raise FormatError(
+            f"{shown(path)}, line {line_of(text, row.text)}: {excerpt(row.text)} has "
+            f"{row.actual_columns} cells, and the header {row.expected_columns}."
+        )
+    return cells
+
+
+def line_of(text: str, piece: str) -> int:
+    """The first line that holds some text."""
+    return text.count("\n", 0, max(text.find(piece), 0)) + 1
+
+
+def _has_sound_quotes(body: str, separator: str) -> bool:
+    """False if a quote is part of a cell, as in `"5 end`, and would swallow the rows after it."""
+    cell = rf'(?:"(?:[^"]++|"")*+"|[^"{separator}\n][^{separator}\n]*+|)'
+    return '"' not in body or bool(re.fullmatch(rf"(?:{cell}[{separator}\n])*+", body))
