@@ -110,7 +110,9 @@ def rows() -> Iterator[str]:
             ]
             amount = f"{count:,} pairs" if count > 1 else "One pair"
             job = f"{amount} of {length:,} bases, {'CIGARs' if cigar else 'scores'}"
-            ours = partial(_align, *tables, pairing="name", cigar=cigar)
+            ours = partial(_align, *tables, pairing="name")
+            if not cigar:
+                ours = partial(gfdb.alignment_score, *(t["sequence"] for t in tables), "local")
             yield _compare(
                 job, ours, "parasail", [partial(_parasail, r) for r in routines], pairs, target
             )

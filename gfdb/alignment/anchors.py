@@ -145,4 +145,4 @@ def _letter_scores(seeder: Seeder, scoring: Scoring) -> Ints:
     if scoring.matrix is None:
         return np.where(np.eye(len(seeder.letters)), scoring.match, -scoring.mismatch)
     rows = scoring.codes[list(seeder.letters.encode())]
-    return scoring.matrix[np.ix_(rows, rows)]
+    return np.asarray(scoring.matrix[np.ix_(rows, rows)])

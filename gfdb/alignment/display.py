@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from gfdb.alignment.pairing import listed_rows
-from gfdb.alignment.sides import in_order
+from gfdb.alignment.sides import as_given
 from gfdb.core.columns import replace_column
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, excerpt
@@ -44,7 +44,7 @@ def format_alignment(
         format_alignment(alignments, genes, isolates)
     """
     alignments = alignments.require("alignments", *COLUMNS)
-    rows, sides = alignments.collect(), (in_order(queries), in_order(targets))
+    rows, sides = alignments.collect(), (as_given(queries), as_given(targets))
     places = listed_rows(Table.of(rows, label=alignments.label), *sides)
     query_letters, target_letters = (side["sequence"].to_pylist() for side in sides)
     texts = [

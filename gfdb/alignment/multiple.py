@@ -52,7 +52,7 @@ def _model(alphabet: Alphabet | None) -> Model:
     """Both score unrelated letters near zero, or free end gaps would pull sequences apart."""
     if alphabet == "protein":
         letters, scores = named_matrix("BLOSUM62")
-        return Model(letters[:20], scores[:20, :20] + 1.0, 11, 0.5, 3, 64)
+        return Model(letters[:20], scores[:20, :20].astype(float) + 1, 11, 0.5, 3, 64)
     is_transition = np.eye(4)[[2, 3, 0, 1]]
     return Model("ACGT", 5 * np.eye(4) + 1.5 * is_transition - 2, 10, 0.5, 6, 12)
 

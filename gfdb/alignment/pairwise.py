@@ -9,6 +9,7 @@ from gfdb.alignment.sides import (
     ALIGNMENTS,
     Side,
     alignment_rows,
+    as_given,
     best_per_query,
     check_band,
     in_order,
@@ -69,7 +70,7 @@ def align(
     """
     scoring = choose_scoring(match, mismatch, gap_open, gap_extend, matrix)
     aligner = Aligner(scoring, mode, band)
-    stored = in_order(targets)
+    stored = in_order(targets) if best else as_given(targets)
     right = Side.of(stored, scoring)
     pieces = paired(keyed(queries), stored, pairing)
 

@@ -116,7 +116,7 @@ def named_matrix(name: str) -> tuple[str, Ints]:
 
     if name.upper() not in MATRICES:
         raise OptionError(f"matrix must be one of {', '.join(MATRICES)}, not {name!r}.")
-    scores = substitution_matrices.load(name.upper())
+    scores = substitution_matrices.load(name.upper())  # type: ignore[no-untyped-call]
     return scores.alphabet, np.array(scores, np.int64)
 
 
@@ -148,11 +148,7 @@ def _table_matrix(table: Table) -> tuple[str, Ints]:
             )
     alphabet = "".join(sorted({letter for pair in scores for letter in pair}))
     scores = {(b, a): score for (a, b), score in scores.items()} | scores  # a triangle is enough
-    if (
-        missing := [f"{a}/{b}" for a in alphabet for b in alphabet if (a, b) not in scores]
-        or not alphabet
-    ):
-        raise TableError(
-            f"{table.label} holds no score for {listing(missing) if alphabet else 'any letter'}."
-        )
+    missing = [f"{a}/{b}" for a in alphabet for b in alphabet if (a, b) not in scores]
+    if missing or not alphabet:
+        raise TableError(f"{table.label} holds no score for {listing(missing) or 'any letter'}.")
     return alphabet, np.array([[scores[a, b] for b in alphabet] for a in alphabet])

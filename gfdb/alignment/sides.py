@@ -55,10 +55,14 @@ def keyed(sequences: Table) -> Table:
     return sequences.require("sequences", *KEY).select(*KEY)
 
 
+def as_given(sequences: Table) -> pa.RecordBatch:
+    rows = keyed(sequences).collect()
+    return pa.record_batch([column.combine_chunks() for column in rows.columns], rows.schema)
+
+
 def in_order(sequences: Table) -> pa.RecordBatch:
     """All of a table's sequences, in an order that makes ties independent of the rows' own."""
-    rows = keyed(sequences).collect().sort_by([(name, "ascending") for name in KEY])
-    return pa.record_batch([column.combine_chunks() for column in rows.columns], rows.schema)
+    return as_given(sequences).sort_by([(name, "ascending") for name in KEY])
 
 
 def check_band(aligner: Aligner, queries: Side, targets: Side, pairs: Ints) -> None:
@@ -79,7 +83,7 @@ def score_pairs(aligner: Aligner, queries: Side, targets: Side, pairs: Ints) -> 
     scores = aligner.scores(queries.letters, targets.letters, pairs)
     if not queries.has_both_strands:
         return scores, pairs
-    turned = pairs + [queries.size, 0]  # noqa: RUF005
+    turned = pairs + np.array([queries.size, 0], np.int64)
     others = aligner.scores(queries.letters, targets.letters, turned)
     return np.maximum(scores, others), np.where((others > scores)[:, None], turned, pairs)
 

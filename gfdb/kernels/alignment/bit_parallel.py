@@ -13,7 +13,7 @@ from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load_until, where
 from gfdb.kernels.wide import as_key, key_at, low_word, set_key, width
 
 TOO_FAR = -1
-FIRST_BOUND = 64
+FIRST_BOUND = 160
 BOUND_GROWTH = 4  # a pass that fails does so early, so few large steps beat many doublings
 
 

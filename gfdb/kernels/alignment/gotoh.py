@@ -3,22 +3,33 @@
 For each cell, H is the best score, E the best that ends in a deletion and F in an insertion.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, OVERLAP, Group, Rules, score_column
+from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, NO_BAND, OVERLAP, Group, Rules, score_column
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.bits import trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
-from gfdb.kernels.simd import bitmask, fill, load, store, where
+from gfdb.kernels.simd import bitmask, fill, lanes_of, load, store, where
 
 # A cell's trace is four masks with a bit per lane.
 FROM_DIAGONAL, FROM_DELETION, DELETION_GOES_ON, INSERTION_GOES_ON = range(4)
 # The rows of `edges`. Each has one place more than there are lanes, to shift by one lane.
 CORNER, TOP, TOP_INSERTION, PEAK, PEAK_ROW, BEST = range(6)
 EDGE_ROWS = 6
+RUSHED = 4
 SCORE, ROW, COLUMN = range(3)  # the rows of `ends`: the best cell of each lane so far, from 1
+
+
+class Costs(NamedTuple):
+    """The rules as vectors. `gap` is the cost of a gap of one; no cell falls below `floor`."""
+
+    match: Any
+    mismatch: Any
+    gap: Any
+    extend: Any
+    floor: Any
 
 
 class Sweep(NamedTuple):
@@ -70,7 +81,7 @@ def start_ends(group: Group, rules: Rules, ends: Ints) -> None:
 
 @subroutine
 def advance(
-    group: Group, rules: Rules, sweep: Sweep, steps: range, trace: Array, stride: int
+    group: Group, rules: Rules, sweep: Sweep, steps: range, trace: Array, stride: Any
 ) -> None:
     """Compute some steps, and improve `sweep.ends`.
 
@@ -81,7 +92,10 @@ def advance(
     first_end = group.steps if rules.mode == GLOBAL else 0
     for lane in range(group.used):
         first_end = min(first_end, group.widths[lane] - 1)
-    for step in steps:
+    start = steps.start
+    if not len(trace) and not group.chained and rules.band == NO_BAND:
+        start = _rush(group, rules, sweep, steps.stop if rules.mode == LOCAL else first_end)
+    for step in range(start, steps.stop):
         first, last = window(group, rules, step)
         _start_step(group, rules, sweep, step, first, last)
         if rules.uses_matrix:
@@ -108,6 +122,88 @@ def advance(
                 )
         elif step >= first_end:
             _offer_borders(group, rules, sweep, step, first, last)
+
+
+@subroutine
+def _rush(group: Group, rules: Rules, sweep: Sweep, stop: int) -> int:
+    """Compute the first steps before `stop` four at a time, and return how many that was.
+
+    The columns between then stay in registers; one at a time, the cache would set the pace.
+    """
+    stop, room = max(stop, 0) // RUSHED * RUSHED, len(sweep.scores) // RUSHED
+    _start_step(group, rules, sweep, np.int64(0), np.int64(0), group.rows)
+    for step in range(0, stop, RUSHED):
+        if rules.uses_matrix:
+            for column in range(RUSHED):
+                scores = sweep.scores[column * room :]
+                score_column(
+                    group, rules, step + column, np.int64(0), group.rows, scores, sweep.spare
+                )
+            _four_columns(group, rules, sweep, step, room, True)
+        else:
+            _four_columns(group, rules, sweep, step, room, False)
+    for lane in range(group.used * (rules.mode == LOCAL)):
+        sweep.ends[SCORE, lane] = sweep.edges[BEST, lane]
+    return stop
+
+
+@inline
+def _four_columns(
+    group: Group, rules: Rules, sweep: Sweep, step: int, room: int, uses_matrix: bool
+) -> None:
+    cells, costs, lanes = sweep.cells, _costs(sweep.cells, rules), lanes_of(sweep.cells)
+    # Each column's H and F from the row above; `corner` is the H to the left of the first.
+    corner = fill(cells, _top_edge(rules, step))
+    h0, h1 = fill(cells, _top_edge(rules, step + 1)), fill(cells, _top_edge(rules, step + 2))
+    h2, h3 = fill(cells, _top_edge(rules, step + 3)), fill(cells, _top_edge(rules, step + 4))
+    f0, f1, f2, f3 = h0 - costs.gap, h1 - costs.gap, h2 - costs.gap, h3 - costs.gap
+    t0, t1 = load(group.target, step * lanes), load(group.target, (step + 1) * lanes)
+    t2, t3 = load(group.target, (step + 2) * lanes), load(group.target, (step + 3) * lanes)
+    peak = load(sweep.edges[BEST], 0)
+    for at in range(0, group.rows * lanes, lanes):
+        p0 = corner + _letter_scores(group, costs, sweep.scores, 0, at, t0, uses_matrix)
+        p1 = h0 + _letter_scores(group, costs, sweep.scores, room, at, t1, uses_matrix)
+        p2 = h1 + _letter_scores(group, costs, sweep.scores, 2 * room, at, t2, uses_matrix)
+        p3 = h2 + _letter_scores(group, costs, sweep.scores, 3 * room, at, t3, uses_matrix)
+        corner = load(cells, 2 * at)
+        h0, deletion, f0 = _cell(costs, p0, load(cells, 2 * at + lanes), f0)
+        h1, deletion, f1 = _cell(costs, p1, deletion, f1)
+        h2, deletion, f2 = _cell(costs, p2, deletion, f2)
+        h3, deletion, f3 = _cell(costs, p3, deletion, f3)
+        store(cells, 2 * at, h3)
+        store(cells, 2 * at + lanes, deletion)
+        peak = max(peak, max(max(h0, h1), max(h2, h3)))
+    store(sweep.edges[BEST], 0, peak)
+
+
+@inline
+def _costs(like: Array, rules: Rules) -> Costs:
+    return Costs(
+        fill(like, rules.match),
+        fill(like, -rules.mismatch),
+        fill(like, rules.gap_open + rules.gap_extend),
+        fill(like, rules.gap_extend),
+        fill(like, 0 if rules.mode == LOCAL else rules.lowest),
+    )
+
+
+@inline
+def _letter_scores(
+    group: Group, costs: Costs, scores: Array, start: int, at: int, target: Any, uses_matrix: bool
+) -> Any:
+    """What the letters of the row whose vectors are `at` score against a column's."""
+    if not uses_matrix:
+        return where(load(group.query, at) == target, costs.match, costs.mismatch)
+    letter = group.query[np.uint64(at)]
+    return load(scores, start + (letter * lanes_of(scores) if group.shares_query else at))
+
+
+@inline
+def _cell(costs: Costs, paired: Any, deletion: Any, insertion: Any) -> tuple[Any, Any, Any]:
+    """A cell's H, with the E to its right and the F below it."""
+    best = max(max(max(paired, costs.floor), insertion), deletion)
+    opened = best - costs.gap
+    return best, max(deletion - costs.extend, opened), max(insertion - costs.extend, opened)
 
 
 @inline
@@ -177,40 +273,31 @@ def _column(
     traced: bool,
     uses_matrix: bool,
 ) -> None:
-    lanes, cells, edges = group.lanes, sweep.cells, sweep.edges
-    gap, extend = fill(cells, rules.gap_open + rules.gap_extend), fill(cells, rules.gap_extend)
-    match, mismatch = fill(cells, rules.match), fill(cells, -rules.mismatch)
-    floor = fill(cells, 0 if rules.mode == LOCAL else rules.lowest)
+    cells, edges, costs, lanes = (
+        sweep.cells,
+        sweep.edges,
+        _costs(sweep.cells, rules),
+        lanes_of(sweep.cells),
+    )
     target = load(group.target, step * lanes)
     diagonal, insertion = load(edges[CORNER], 0), load(edges[TOP_INSERTION], 0)
-    peak = best = floor
+    peak = best = costs.floor
     peak_row = fill(cells, 0)
     for row in range(first, last):
         at = row * lanes
-        if uses_matrix:
-            paired = diagonal + load(
-                sweep.scores, group.query[np.uint64(at)] * lanes if group.shares_query else at
-            )
-        else:
-            paired = diagonal + where(load(group.query, at) == target, match, mismatch)
+        paired = diagonal + _letter_scores(group, costs, sweep.scores, 0, at, target, uses_matrix)
         diagonal, deletion = load(cells, 2 * at), load(cells, 2 * at + lanes)
-        # F is left out here, so that the next F waits for two instructions and not three.
-        partial = max(max(paired, floor), deletion)
-        best = max(partial, insertion)
-        opened = partial - gap
-        deletion_on, insertion_on = deletion - extend, insertion - extend
-        next_deletion = max(deletion_on, best - gap)
-        insertion = max(insertion_on, opened)
+        best, right, below = _cell(costs, paired, deletion, insertion)
         store(cells, 2 * at, best)
-        store(cells, 2 * at + lanes, next_deletion)
+        store(cells, 2 * at + lanes, right)
         if traced:
             place = np.uint64(4 * (row - first))
             masks[place + np.uint64(FROM_DIAGONAL)] = bitmask(best == paired)
             masks[place + np.uint64(FROM_DELETION)] = bitmask(best == deletion)
-            masks[place + np.uint64(DELETION_GOES_ON)] = bitmask(next_deletion == deletion_on)
-            masks[place + np.uint64(INSERTION_GOES_ON)] = bitmask(insertion == insertion_on)
-            peak_row = where(partial > peak, row - first, peak_row)
-        peak = max(peak, partial)
+            masks[place + np.uint64(DELETION_GOES_ON)] = bitmask(right == deletion - costs.extend)
+            masks[place + np.uint64(INSERTION_GOES_ON)] = bitmask(below == insertion - costs.extend)
+            peak_row = where(best > peak, row - first, peak_row)
+        peak, insertion = max(peak, best), below
     store(edges[PEAK], 0, peak)
     store(edges[PEAK_ROW], 0, peak_row)
     if group.chained:

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from gfdb.kernels.alignment.gotoh import COLUMN, EDGE_ROWS, ROW, SCORE, Sweep, advance, start_ends
+from gfdb.kernels.alignment.gotoh import (
+    COLUMN,
+    EDGE_ROWS,
+    ROW,
+    RUSHED,
+    SCORE,
+    Sweep,
+    advance,
+    start_ends,
+)
 from gfdb.kernels.alignment.lanes import Group, Letters, Rules, fill_lanes
 from gfdb.kernels.alignment.traceback import (
     PATH_LENGTH,
@@ -55,14 +64,15 @@ def align_groups(
         profiled = max(profiled, plan[ROWS] * (rules.uses_matrix and not plan[SHARES_QUERY]))
     heights, widths = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
     query, target = (
-        np.empty((most_rows + lanes) * lanes, dtype),
+        aligned(np.empty((most_rows + lanes + 1) * lanes, dtype)),
         np.empty(most_steps * lanes, dtype),
     )
     profile = np.empty((len(rules.matrix) * profiled + 1) * lanes, dtype)
+    room = profiled + rules.matrix.shape[1] + lanes
     sweep = Sweep(
         aligned(np.empty((2 * most_rows + 1) * lanes, dtype)),
         np.empty((EDGE_ROWS, lanes + 1), dtype),
-        aligned(np.empty((profiled + rules.matrix.shape[1] + lanes + 1) * lanes, dtype)),
+        aligned(np.empty((RUSHED * room + 1) * lanes, dtype))[: RUSHED * room * lanes],
         aligned(np.empty((2 * lanes + 1) * lanes, dtype)),
         np.empty((3, lanes), np.int64),
     )
