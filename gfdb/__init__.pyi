@@ -43,11 +43,28 @@ def alignment_score(query: Any, target: Any, mode: Literal['global', 'semiglobal
     """The score of the best alignment of two sequences, as `align` gives it."""
 
 @overload
+def bwt(sequence: Expr) -> Expr:
+    """The Burrows-Wheeler transform: the letter before each suffix, in the suffixes' order."""
+@overload
+def bwt(sequence: Series) -> Series:
+    """The Burrows-Wheeler transform: the letter before each suffix, in the suffixes' order."""
+@overload
+def bwt(sequence: Any) -> Any:
+    """The Burrows-Wheeler transform: the letter before each suffix, in the suffixes' order."""
+
+@overload
 def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Count each sample's k-mers."""
 @overload
 def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Count each sample's k-mers."""
+
+@overload
+def count_occurrences(sequences: Any, patterns: Any, *, mismatches: int = 0, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Count the places that `locate` would list, for each pattern and sample, zeros included."""
+@overload
+def count_occurrences(sequences: Any, patterns: Any, *, mismatches: int = 0, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Count the places that `locate` would list, for each pattern and sample, zeros included."""
 
 @overload
 def edit_distance(a: Expr, b: Any, max_distance: int | None = None) -> Expr:
@@ -65,6 +82,16 @@ def enriched_kmers(sequences: Any, control: Any | None = None, *, k: int = 6, or
 @overload
 def enriched_kmers(sequences: Any, control: Any | None = None, *, k: int = 6, order: int | None = None, canonical: bool = True, min_count: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Rank each sample's k-mers by how far they exceed a control, or a Markov background."""
+
+@overload
+def error_free_kmers(read_length: Expr, errors: Any, k: Any) -> Expr:
+    """The least number of a read's k-mers without an error: `read_length - k + 1 - k * errors`."""
+@overload
+def error_free_kmers(read_length: Series, errors: Any, k: Any) -> Series:
+    """The least number of a read's k-mers without an error: `read_length - k + 1 - k * errors`."""
+@overload
+def error_free_kmers(read_length: Any, errors: Any, k: Any) -> Any:
+    """The least number of a read's k-mers without an error: `read_length - k + 1 - k * errors`."""
 
 @overload
 def error_probability(score: Expr) -> Expr:
@@ -101,6 +128,20 @@ def filter_reads_by_kmers(reads: Any, kmers: Any, *, k: int | None = None, min_h
     """Keep the reads that hold some of the given k-mers, or with `invert` those that do not."""
 
 @overload
+def find_repeats(sequences: Any, *, min_length: int = 20, kind: Literal['both', 'tandem', 'interspersed'] = 'both', both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find each sample's exact repeats, tandem and interspersed, at their full lengths."""
+@overload
+def find_repeats(sequences: Any, *, min_length: int = 20, kind: Literal['both', 'tandem', 'interspersed'] = 'both', both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find each sample's exact repeats, tandem and interspersed, at their full lengths."""
+
+@overload
+def fm_index(sequences: Any, *, alphabet: Literal['dna', 'text'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Build the index that `locate` and `count_occurrences` search, to store it and use it again."""
+@overload
+def fm_index(sequences: Any, *, alphabet: Literal['dna', 'text'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Build the index that `locate` and `count_occurrences` search, to store it and use it again."""
+
+@overload
 def format_alignment(alignments: Any, queries: Any, targets: Any, *, width: int = 60, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Add a column `text` that shows each alignment, letter over letter."""
 @overload
@@ -128,6 +169,16 @@ def hamming_distance(a: Any, b: Any) -> Any:
     """The number of positions at which two equally long sequences differ, case aside."""
 
 @overload
+def inverse_bwt(transform: Expr) -> Expr:
+    """The text that has this Burrows-Wheeler transform."""
+@overload
+def inverse_bwt(transform: Series) -> Series:
+    """The text that has this Burrows-Wheeler transform."""
+@overload
+def inverse_bwt(transform: Any) -> Any:
+    """The text that has this Burrows-Wheeler transform."""
+
+@overload
 def kmer(bases: Expr) -> Expr:
     """The canonical k-mer of 1 to 31 bases: either strand gives the same value."""
 @overload
@@ -136,6 +187,13 @@ def kmer(bases: Series) -> Series:
 @overload
 def kmer(bases: Any) -> Any:
     """The canonical k-mer of 1 to 31 bases: either strand gives the same value."""
+
+@overload
+def kmer_index(sequences: Any, *, k: int = 31, canonical: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """List every k-mer with its place, so that a join with a k-mer table says where each lies."""
+@overload
+def kmer_index(sequences: Any, *, k: int = 31, canonical: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """List every k-mer with its place, so that a join with a k-mer table says where each lies."""
 
 @overload
 def kmer_length(kmer: Expr) -> Expr:
@@ -192,6 +250,13 @@ def lcs_distance(a: Any, b: Any) -> Any:
     """The fewest insertions and deletions between two sequences, case aside."""
 
 @overload
+def locate(sequences: Any, patterns: Any, *, mismatches: int = 0, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find every place where each of many patterns occurs, exactly or with a few mismatches."""
+@overload
+def locate(sequences: Any, patterns: Any, *, mismatches: int = 0, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find every place where each of many patterns occurs, exactly or with a few mismatches."""
+
+@overload
 def long_kmer(bases: Expr, canonical: bool = True) -> Expr:
     """The k-mer of 32 to 127 bases, as a binary value."""
 @overload
@@ -212,11 +277,25 @@ def long_kmers(sequence: Any, k: int = 63, canonical: bool = True) -> Any:
     """As `kmers`, for k from 32 to 127."""
 
 @overload
+def longest_common_substring(queries: Any, targets: Any, *, both_strands: bool = False, alphabet: Literal['dna', 'text'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find the longest stretch of each query that occurs in any target, and one place for it."""
+@overload
+def longest_common_substring(queries: Any, targets: Any, *, both_strands: bool = False, alphabet: Literal['dna', 'text'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find the longest stretch of each query that occurs in any target, and one place for it."""
+
+@overload
 def lookup_kmers(kmers: Any, queries: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give each sample's count of many k-mers at once, 0 where it has none."""
 @overload
 def lookup_kmers(kmers: Any, queries: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give each sample's count of many k-mers at once, 0 where it has none."""
+
+@overload
+def maximal_matches(queries: Any, targets: Any, *, min_length: int = 20, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find every exact match between queries and targets that can be extended neither way."""
+@overload
+def maximal_matches(queries: Any, targets: Any, *, min_length: int = 20, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find every exact match between queries and targets that can be extended neither way."""
 
 @overload
 def mean_quality(quality: Expr) -> Expr:
@@ -311,6 +390,16 @@ def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = 
     """Find the local alignments of each query in a database, best first, as BLAST does."""
 
 @overload
+def seed_length(read_length: Expr, errors: Any) -> Expr:
+    """The longest exact seed that a read must hold: `read_length // (errors + 1)`."""
+@overload
+def seed_length(read_length: Series, errors: Any) -> Series:
+    """The longest exact seed that a read must hold: `read_length // (errors + 1)`."""
+@overload
+def seed_length(read_length: Any, errors: Any) -> Any:
+    """The longest exact seed that a read must hold: `read_length // (errors + 1)`."""
+
+@overload
 def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give the k-mers that samples share, with the number of `samples` and their total `count`."""
 @overload
@@ -346,6 +435,20 @@ def stranded_kmer(bases: Series) -> Series:
 @overload
 def stranded_kmer(bases: Any) -> Any:
     """The k-mer of 1 to 31 bases as written, for tables counted with `canonical=false`."""
+
+@overload
+def suffix_array(sequences: Any, *, ignore_case: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Sort all suffixes of some sequences, with their common prefixes and Burrows-Wheeler letters."""
+@overload
+def suffix_array(sequences: Any, *, ignore_case: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Sort all suffixes of some sequences, with their common prefixes and Burrows-Wheeler letters."""
+
+@overload
+def suffix_tree(sequences: Any, *, compact: bool = True, max_label: int = 50, ignore_case: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the suffix tree of some sequences, a row per node, in preorder from the root."""
+@overload
+def suffix_tree(sequences: Any, *, compact: bool = True, max_label: int = 50, ignore_case: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the suffix tree of some sequences, a row per node, in preorder from the root."""
 
 @overload
 def transcribe(sequence: Expr) -> Expr:

@@ -1,0 +1,1 @@
+"""Kernels for suffix arrays, FM-indexes and repeats."""
