@@ -84,6 +84,7 @@ def test_the_alphabet_is_told_from_the_letters():
     assert gfdb.locate("MKNNTW", "NN")["start"].to_list() == [3]
     assert gfdb.locate("ACNNGT", "NN").is_empty()
     assert gfdb.locate("ccuuugg", "AAA").select("start", "strand").rows() == [(3, "-")]
+    assert gfdb.locate(table(["XXXX--TTC"]), "GAA")["strand"].to_list() == ["-"]
     with pytest.raises(gfdb.OptionError, match="built with the alphabet dna"):
         gfdb.locate(gfdb.fm_index("ACGT"), "A", alphabet="text")
 

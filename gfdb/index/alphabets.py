@@ -37,7 +37,8 @@ def alphabet_of(*texts: Bytes) -> Alphabet:
     """DNA if nearly all letters of each text are ACGTUN, judged by an even spread of them."""
     for text in texts:
         counts = np.bincount(UPPER_CASE[text[:: len(text) // LETTERS_JUDGED + 1]], minlength=256)
-        if counts[list(b"ACGTUN")].sum() < LEAST_DNA_SHARE * counts[1:].sum():
+        counts[list(b"\0X-.")] = 0  # ends, masks and gaps tell nothing
+        if counts[list(b"ACGTUN")].sum() < LEAST_DNA_SHARE * counts.sum():
             return "text"
     return "dna"
 

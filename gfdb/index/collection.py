@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import as_text, copy_slices, lengths_of, row_at
+from gfdb.core.columns import as_text, copy_slices, lengths_of, read_only, row_at
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.index.results import pick
 from gfdb.kernels.arrays import Array, Bytes, Ints
+from gfdb.kernels.index.layout import find_rows
 
 END_MARK = ord("$")  # how the 0 that ends a sequence is shown
 LONGEST_OWN_NAME = 100
@@ -25,7 +26,9 @@ class Layout(NamedTuple):
     starts: Ints
 
     def rows_at(self, places: Array) -> Ints:
-        return np.searchsorted(self.starts, places, side="right") - 1
+        rows = np.empty(len(places), np.int64)
+        find_rows(self.starts, read_only(places.astype(np.int64, copy=False)), rows)
+        return rows
 
     def describe(self, places: Array) -> tuple[pa.Array, pa.Array, Ints]:
         """The sample, the name and the position from 1."""
@@ -112,4 +115,5 @@ def without_end_marks(letters: Bytes) -> Bytes:
 
 
 def differs_from_previous(column: pa.Array) -> Array:
-    return np.diff(column.dictionary_encode().indices.to_numpy(), prepend=-1).astype(bool)
+    codes: Array = column.dictionary_encode().indices.to_numpy()
+    return np.diff(codes, prepend=-1).astype(bool)

@@ -81,7 +81,8 @@ class Matches(NamedTuple):
     lengths: Ints
 
     def take(self, rows: Array | slice) -> "Matches":
-        return self._make(column[rows] for column in self)
+        columns: list[Array] = [column[rows] for column in self]
+        return Matches(*columns)
 
     def in_order(self) -> "Matches":
         return self.take(np.lexsort(self[::-1]))

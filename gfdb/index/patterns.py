@@ -20,7 +20,7 @@ from gfdb.kernels.arrays import Bytes, Flags, Ints, Text
 from gfdb.kernels.index.backward_search import bound_mismatches, find_positions, search
 
 SequencesOrIndex = Annotated[Table, Takes(("sequences", "fm_index"), letters=True)]
-Mismatches = Annotated[int, Within(0, 3)]  # each one more costs over ten times as much
+Mismatches = Annotated[int, Within(0, 3)]  # each one more costs several times as much
 
 PATTERNS_PER_PIECE = 1 << 13  # in an exact search
 RANKS_PER_TURN = 1 << 16

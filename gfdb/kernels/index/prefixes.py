@@ -46,8 +46,14 @@ def compare_neighbours(text: Bytes, neighbours: Array, start: int, stop: int) ->
 
     In text order that length falls by at most one (Kärkkäinen, Manzini and Puglisi 2009).
     """
-    shared = 0
+    shared = previous = 0
     for at in range(start, stop):
-        prefetch(text, neighbours[np.uint64(min(at + LOOK_AHEAD, stop - 1))] + shared)
-        shared = common_prefix(text, at, neighbours[np.uint64(at)], max(shared - 1, 0))
-        neighbours[np.uint64(at)] = shared
+        prefetch(text, neighbours[np.uint64(min(at + LOOK_AHEAD, stop - 1))])
+        neighbour = neighbours[np.uint64(at)]
+        if shared < VECTOR_BYTES:  # from the start, so as not to wait for the last result
+            shared = common_prefix(text, at, neighbour, 0)
+        elif neighbour == previous + 1:
+            shared -= 1
+        else:
+            shared = common_prefix(text, at, neighbour, shared - 1)
+        neighbours[np.uint64(at)], previous = shared, neighbour
