@@ -19,6 +19,7 @@ FIELDS = {
     "kmer_tables": "k-mers",
     "index": "Text indexes",
     "alignment": "Alignment and search",
+    "mapping": "Mapping",
     "simulate": "Simulation",
 }
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -35,6 +35,7 @@ class Table:
     schema: pa.Schema
     scan: Callable[[list[str]], Iterable[pa.RecordBatch]]  # at least the named columns
     label: str = "the table"
+    sam_headers: Mapping[str, str] = field(default_factory=dict)  # of mappings, by sample
     # What the source happens to know, for the fast paths:
     parquet_files: tuple[str, ...] = ()
     samples: Callable[[], list[Sample] | None] = lambda: None
@@ -99,7 +100,7 @@ class Table:
             for batch in self.batches([old[name] for name in columns]):
                 yield batch.rename_columns(columns)
 
-        return Table(schema, scan, self.label, is_cheap=self.is_cheap)
+        return Table(schema, scan, self.label, self.sam_headers, is_cheap=self.is_cheap)
 
     def require(self, kind: str, *columns: str) -> "Table":
         """The table with these columns of `kind` sure to be there, of its types, and not NULL.
@@ -107,7 +108,7 @@ class Table:
         Without a `sample` column, all rows are one sample. Other columns are kept.
         """
         wanted = {name: self._type_for(kind, name) for name in columns}
-        fields = {field.name: field.type for field in self.schema} | wanted
+        fields = dict(zip(self.columns, self.schema.types, strict=True)) | wanted
         never_null = {name for name in columns if not kinds()[kind].columns[name].nullable}
 
         def scan(names: list[str]) -> Batches:
@@ -164,4 +165,6 @@ Sequences = Annotated[Table, Takes(("sequences",))]
 ReadsOrSequences = Annotated[Table, Takes(("reads", "sequences"))]
 Queries = Annotated[Table, Takes(("reads", "sequences"), letters=True)]
 Alignments = Annotated[Table, Takes(("alignments",))]
+Mappings = Annotated[Table, Takes(("mappings",))]
+Features = Annotated[Table, Takes(("features",))]
 Kmers = Annotated[Table, Takes(("kmers",))]

@@ -8,13 +8,12 @@ import pyarrow as pa
 from gfdb.core.columns import as_text, lengths_of, slices
 from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map
-from gfdb.core.kmer_codes import keys_to_column, kmer_type
+from gfdb.core.kmer_codes import DEFAULT_K, keys_to_column, kmer_type
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Queries, Table
 from gfdb.index.collection import named
 from gfdb.index.results import ROWS_PER_PIECE, as_batch, pick, spread, strands
 from gfdb.kernels.arrays import Ints
-from gfdb.kmer_tables.checked import DEFAULT_K
 from gfdb.kmer_tables.counting import KmerLength
 from gfdb.kmer_tables.extraction import extract
 

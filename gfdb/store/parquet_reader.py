@@ -1,7 +1,7 @@
 """Reads Parquet files as one table, a row group per thread, checking page checksums."""
 
 import itertools
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -132,6 +132,7 @@ def read_parquet(paths: Sequence[Path], label: str) -> Table:
         log.warning(f"{label}: {fault}.")
     return replace(
         _table(schema, groups, label),
+        sam_headers=dict(ChainMap(*(file.footer.sam_headers for file in files))),
         parquet_files=tuple(str(file.path) for file in files),
         samples=samples,
         is_sorted=is_one_table and all(file.is_sorted for file in files),

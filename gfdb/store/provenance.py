@@ -1,6 +1,7 @@
 """What a Parquet footer says about its table, and where the table came from."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ class Footer(NamedTuple):
     format_version: int | None
     sorted_bytes: int  # see `footer_entries`
     provenance: dict[str, Any]
+    sam_headers: dict[str, str]
 
 
 def footer_entries(table: Table, provenance: Provenance, size: int) -> dict[str, str]:
@@ -37,17 +39,23 @@ def footer_entries(table: Table, provenance: Provenance, size: int) -> dict[str,
     """
     kind = kind_of(table.schema)
     facts = {name: value for name, value in vars(provenance).items() if value is not None}
-    return {
+    entries = {
         "gfdb.kind": kind.name if kind else "table",
         "gfdb.format_version": str(FORMAT_VERSION),
         "gfdb.sorted_bytes": str(size * table.is_sorted),
         "gfdb.provenance": json.dumps(facts, default=str),
     }
+    samples_by_header = defaultdict(list)  # a header can be long, and is mostly shared
+    for sample, header in table.sam_headers.items():
+        samples_by_header[header].append(sample)
+    if samples_by_header:
+        entries["gfdb.sam_headers"] = json.dumps(samples_by_header)
+    return entries
 
 
 def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
     if not entries or b"gfdb.format_version" not in entries:
-        return Footer(None, None, 0, {})
+        return Footer(None, None, 0, {}, {})
     try:
         version = int(entries[b"gfdb.format_version"])
         if version > FORMAT_VERSION:
@@ -56,8 +64,13 @@ def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
                 f"{FORMAT_VERSION}. Upgrade gfdb."
             )
         provenance = dict(json.loads(entries[b"gfdb.provenance"]))
+        headers = dict(json.loads(entries.get(b"gfdb.sam_headers", b"{}")))
         return Footer(
-            entries[b"gfdb.kind"].decode(), version, int(entries[b"gfdb.sorted_bytes"]), provenance
+            entries[b"gfdb.kind"].decode(),
+            version,
+            int(entries[b"gfdb.sorted_bytes"]),
+            provenance,
+            {sample: header for header, samples in headers.items() for sample in samples},
         )
     except (KeyError, TypeError, ValueError):
         raise StoreError(f"{path} has a damaged footer; write the table again.") from None

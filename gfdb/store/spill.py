@@ -100,7 +100,7 @@ def shelved(schema: pa.Schema, stored: Iterable[Stored], label: str) -> Table:
 def spool(table: Table) -> Table:
     """Compute a table now, so that reading it again is cheap."""
     kept = shelved(table.schema, map(Shelf().put, table.batches()), table.label)
-    return replace(kept, is_sorted=table.is_sorted)
+    return replace(kept, sam_headers=table.sam_headers, is_sorted=table.is_sorted)
 
 
 def rereadable(table: Table) -> Table:

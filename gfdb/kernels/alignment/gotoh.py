@@ -131,14 +131,13 @@ def _rush(group: Group, rules: Rules, sweep: Sweep, stop: int) -> int:
     The columns between then stay in registers; one at a time, the cache would set the pace.
     """
     stop, room = max(stop, 0) // RUSHED * RUSHED, len(sweep.scores) // RUSHED
-    _start_step(group, rules, sweep, np.int64(0), np.int64(0), group.rows)
+    top = window(group, rules, stop)[0]  # 0, but as a constant it would compile callees again
+    _start_step(group, rules, sweep, top, top, group.rows)
     for step in range(0, stop, RUSHED):
         if rules.uses_matrix:
             for column in range(RUSHED):
                 scores = sweep.scores[column * room :]
-                score_column(
-                    group, rules, step + column, np.int64(0), group.rows, scores, sweep.spare
-                )
+                score_column(group, rules, step + column, top, group.rows, scores, sweep.spare)
             _four_columns(group, rules, sweep, step, room, True)
         else:
             _four_columns(group, rules, sweep, step, room, False)

@@ -1,0 +1,1 @@
+"""Kernels that map reads and count what is mapped."""

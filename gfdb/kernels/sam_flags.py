@@ -1,0 +1,14 @@
+"""The bits of a SAM record's flag. Importing this does not load numba."""
+
+PAIRED = 0x1
+PROPER_PAIR = 0x2
+UNMAPPED = 0x4
+MATE_UNMAPPED = 0x8
+REVERSE = 0x10
+MATE_REVERSE = 0x20
+FIRST_MATE = 0x40
+SECOND_MATE = 0x80
+SECONDARY = 0x100
+QC_FAILED = 0x200
+DUPLICATE = 0x400
+SUPPLEMENTARY = 0x800

@@ -1,0 +1,1 @@
+"""Read mapping, and tables from mappings."""
