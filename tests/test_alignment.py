@@ -209,6 +209,34 @@ def test_scores_equal_parasail_and_a_pair_aligns_alike_in_any_company(
 
 
 @every_mode
+@pytest.mark.parametrize("trace_bytes", [aligner.TRACE_BYTES, 4096])
+def test_pruning_keeps_the_best_alignment_of_like_pairs(monkeypatch, mode, trace_bytes):
+    monkeypatch.setattr(aligner, "TRACE_BYTES", trace_bytes)
+    pairs = []
+    for seed in range(128):
+        # In a tandem repeat, a shifted alignment far outside the trial band is often the best.
+        text = (random_dna(20 + 200 * (seed % 2), seed) * 10)[:200]
+        copy = mutated(text, 0.06, seed)
+        pairs += [(copy, copy[20:] + text[:20]) if seed % 4 == 0 else (text, copy)]
+    matrix = parasail.matrix_create("ACGT", 2, -3)
+    expected = [getattr(parasail, MODES[mode])(*pair, 7, 2, matrix).score for pair in pairs]
+    rows = check_rows(
+        pairs, expected, lambda a, b: 5 * (a == b) - 3, mode, gap_open=5, gap_extend=2
+    )
+    for at in range(0, len(pairs), 7):
+        assert gfdb.align(*pairs[at], mode=mode)["cigar"][0] == rows["cigar"][at]
+
+
+def test_all_against_all_redoes_the_scores_that_outgrow_a_byte():
+    query = random_dna(60, 1, AMINO_ACIDS)
+    targets = [query[:length] + random_dna(length, length, AMINO_ACIDS) for length in range(1, 80)]
+    expected = [parasail.sw(query, target, 12, 1, parasail.blosum62).score for target in targets]
+    rows = gfdb.align(query, targets, mode="local", matrix="BLOSUM62", cigar=False)
+    assert rows["score"].to_list() == expected
+    assert min(expected) < 100 < 200 < max(expected)
+
+
+@every_mode
 def test_scores_near_the_limit_of_each_lane(mode):
     for length in range(310, 332, 3):
         same, other = "A" * length, "C" * length

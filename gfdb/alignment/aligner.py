@@ -20,6 +20,7 @@ from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.simd import VECTOR_BYTES
 
 TASK_CELLS = 1 << 22  # counted once per vector: a few milliseconds
+MANY = 64  # targets for each query
 TRACE_BYTES = 48 * MEGABYTE
 
 
@@ -47,7 +48,14 @@ class Aligner(NamedTuple):
 
     def scores(self, queries: Letters, targets: Letters, pairs: Ints) -> Ints:
         """`pairs` has a row of query and target each. The band must be able to hold them."""
-        return self._run(queries, targets, pairs, traced=False).scores
+        # Of all against all, most pairs are unrelated, and their local scores fit in a byte.
+        is_many = len(pairs) >= MANY * (len(queries.offsets) - 1)
+        if not (is_many and self.mode == "local" and self.band is None and self._step < 40):
+            return self._run(queries, targets, pairs, traced=False).scores
+        scores = self._run(queries, targets, pairs, traced=False, in_bytes=True).scores
+        high = np.flatnonzero(scores > np.iinfo(np.int8).max - self.scoring.best)
+        scores[high] = self._run(queries, targets, pairs[high], traced=False).scores
+        return scores
 
     def align(self, queries: Letters, targets: Letters, pairs: Ints) -> Aligned:
         return self._run(queries, targets, pairs, traced=True)
@@ -59,34 +67,35 @@ class Aligner(NamedTuple):
         excess = abs(heights - widths) if self.mode == "global" else heights - widths
         return int((excess > self.band).argmax()) if (excess > self.band).any() else None
 
-    def _run(self, queries: Letters, targets: Letters, pairs: Ints, traced: bool) -> Aligned:
+    def _run(
+        self, queries: Letters, targets: Letters, pairs: Ints, traced: bool, in_bytes: bool = False
+    ) -> Aligned:
         heights, widths = (
             np.diff(queries.offsets)[pairs[:, 0]],
             np.diff(targets.offsets)[pairs[:, 1]],
         )
-        results = np.zeros((len(pairs), pairwise.RESULT_COLUMNS), np.int64)
+        columns = pairwise.RESULT_COLUMNS if traced else pairwise.BEST_SCORE + 1
+        results = np.zeros((len(pairs), columns), np.int64)
 
         def work(task: tuple[Rules, Ints, Ints]) -> tuple[Ints, Ints, Array]:
             rules, chosen, groups = task
             rows = groups[:, pairwise.ROWS].clip(max=2 * rules.band + 1).max()
-            masks = min(
-                max(TRACE_BYTES // 4, 4 * rows),
-                4 * (rows + 1) * (groups[:, pairwise.STEPS].max() + 1),
+            step_bytes = (rows + 1) * VECTOR_BYTES // rules.matrix.itemsize // 2
+            steps = min(TRACE_BYTES // step_bytes, groups[:, pairwise.STEPS].max()) + 1
+            trace = scratch("trace", steps * step_bytes * traced, np.uint8)
+            letters = (heights[chosen] + widths[chosen]).sum() if traced else 0
+            text = scratch("cigars", 2 * letters, np.uint8)
+            found = np.zeros((len(chosen), columns), np.int64)
+            size = pairwise.align_groups(
+                queries, targets, pairs.take(chosen, axis=0), groups, rules, trace, found, text
             )
-            trace = scratch("trace", masks * traced, np.uint32)
-            text = scratch(
-                "cigars", 2 * (heights[chosen] + widths[chosen]).sum() * traced, np.uint8
-            )
-            found = np.zeros((len(chosen), pairwise.RESULT_COLUMNS), np.int64)
-            pairwise.align_groups(
-                queries, targets, pairs[chosen], groups, rules, trace, found, text
-            )
-            return chosen, found, text[: found[:, pairwise.CIGAR_LENGTH].sum()].copy()
+            return chosen, found, text[:size].copy()
 
-        tasks = list(self._tasks(pairs[:, 0], heights, widths))
+        tasks = list(self._tasks(pairs[:, 0], heights, widths, in_bytes))
         texts, size = [np.empty(0, np.uint8)], 0
         for chosen, found, text in tracked(parallel_map(work, tasks), "aligning", len(tasks)):
-            found[:, pairwise.CIGAR_START] += size
+            if traced:
+                found[:, pairwise.CIGAR_START] += size
             results[chosen], size = found, size + len(text)
             texts.append(text)
         if not traced:
@@ -95,20 +104,20 @@ class Aligner(NamedTuple):
         return Aligned(results, slices(np.concatenate(texts), *spans))
 
     def _tasks(
-        self, queries: Ints, heights: Ints, widths: Ints
+        self, queries: Ints, heights: Ints, widths: Ints, in_bytes: bool
     ) -> Iterator[tuple[Rules, Ints, Ints]]:
         """Each task's rules, its pairs' numbers, and their groups."""
         reach = self._reach(heights, widths)
         if reach.max(initial=0) >= self._limit(np.int32):
             raise OptionError("scores this large could overflow 32 bits; scale the scoring down.")
         is_narrow = reach < self._limit(np.int16)
-        for dtype, fits in (np.int16, is_narrow), (np.int32, ~is_narrow):
+        for dtype, fits in (np.int8 if in_bytes else np.int16, is_narrow), (np.int32, ~is_narrow):
             if not fits.any():
                 continue
             rules, chosen = self._rules(dtype), np.flatnonzero(fits)
             # By height, so that a query's pairs stay together, and then by width.
             keys = widths[chosen], queries[chosen] * rules.uses_matrix, heights[chosen]
-            chosen = chosen[np.lexsort(keys)]
+            chosen = chosen[np.lexsort([_narrowed(key) for key in keys])]
             sizes = queries[chosen], heights[chosen], widths[chosen]
             groups, costs = plan_groups(
                 *sizes, VECTOR_BYTES // rules.matrix.itemsize, rules.band, rules.uses_matrix
@@ -133,14 +142,18 @@ class Aligner(NamedTuple):
 
     def _limit(self, dtype: Any) -> int:
         """The reach that lanes of a type can hold, with room for a step below minus infinity."""
+        return int(np.iinfo(dtype).max) - 6 * self._step
+
+    @property
+    def _step(self) -> int:
+        """More than one letter can change a score by."""
         scoring = self.scoring
-        step = scoring.gap_open + scoring.gap_extend + scoring.worst + scoring.best + 1
-        return int(np.iinfo(dtype).max) - 6 * step
+        return scoring.gap_open + scoring.gap_extend + scoring.worst + scoring.best + 1
 
     def _rules(self, dtype: Any) -> Rules:
         scoring, lanes = self.scoring, VECTOR_BYTES // np.dtype(dtype).itemsize
         if scoring.matrix is None:
-            matrix = np.empty((len(scoring.codes) + 1, 0), dtype)
+            matrix = np.empty((255, 0), dtype)  # pads with a code that no ASCII letter has
         else:
             letters, others = scoring.matrix.shape
             matrix = np.full((others + 1, letters + lanes), -1, dtype)
@@ -150,9 +163,16 @@ class Aligner(NamedTuple):
             scoring.matrix is not None,
             scoring.match,
             scoring.mismatch,
+            scoring.best,
+            scoring.typical,
             scoring.gap_open,
             scoring.gap_extend,
             get_args(Mode).index(self.mode),
             NO_BAND if self.band is None else min(self.band, NO_BAND),
-            lowest=-(self._limit(dtype) + np.iinfo(dtype).max) // 2,
+            lowest=3 * self._step - np.iinfo(dtype).max,
         )
+
+
+def _narrowed(numbers: Ints) -> Array:
+    """numpy sorts integers of up to 16 bits in linear time."""
+    return numbers.astype(np.min_scalar_type(numbers.max()))

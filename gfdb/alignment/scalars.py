@@ -18,7 +18,7 @@ from gfdb.formats.inputs import open_paths
 from gfdb.kernels.alignment import bit_parallel
 from gfdb.kernels.arrays import Array, Text
 
-STRIP_WORDS = 2  # more would not stay in registers, and fewer would not keep the CPU busy
+STRIP_WORDS = 2  # more would widen narrow bands, and fewer would not keep the CPU busy
 
 
 def _ascii(sequences: pa.Array) -> Text:

@@ -48,6 +48,11 @@ class Scoring(NamedTuple):
         return self.match if self.matrix is None else max(int(self.matrix.max()), 0)
 
     @property
+    def typical(self) -> int:
+        """About what a letter scores with itself."""
+        return self.match if self.matrix is None else int(np.median(self.matrix.diagonal()))
+
+    @property
     def worst(self) -> int:
         """The largest penalty for a pair of letters."""
         return self.mismatch if self.matrix is None else max(-int(self.matrix.min()), 1)

@@ -138,6 +138,23 @@ def bitmask(typing: Any, truths: Any) -> Any:
 
 
 @intrinsic
+def store_bits(typing: Any, data: Any, index: Any, truths: Any) -> Any:
+    """Write a tuple of 2, 4 or 8 comparisons' results from byte `index` on, a bit per lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        parts = cgutils.unpack_tuple(builder, values[2])
+        while len(parts) > 1:
+            count = 2 * parts[0].type.count
+            order = ir.VectorType(ir.IntType(32), count)(list(range(count)))
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.shuffle_vector(*pair, order) for pair in pairs]
+        bits = builder.bitcast(parts[0], ir.IntType(parts[0].type.count))
+        builder.store(bits, address(context, builder, data, *values[:2], bits.type), align=1)
+
+    return types.void(data, types.int64, truths), emit
+
+
+@intrinsic
 def where(typing: Any, truths: Any, chosen: Any, otherwise: Any) -> Any:
     """As `numpy.where`; one of the two choices may be a plain integer."""
     vector = chosen if isinstance(chosen, Vector) else otherwise

@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, NO_BAND, OVERLAP, Group, Rules, score_column
+from gfdb.kernels.alignment.windows import has_goals, narrow
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.bits import trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
-from gfdb.kernels.simd import bitmask, fill, lanes_of, load, store, where
+from gfdb.kernels.simd import bitmask, fill, lanes_of, load, store, store_bits, where
 
-# A cell's trace is four masks with a bit per lane.
+# A cell's trace is four masks with a bit per lane, packed one after the other.
 FROM_DIAGONAL, FROM_DELETION, DELETION_GOES_ON, INSERTION_GOES_ON = range(4)
 # The rows of `edges`. Each has one place more than there are lanes, to shift by one lane.
 CORNER, TOP, TOP_INSERTION, PEAK, PEAK_ROW, BEST = range(6)
 EDGE_ROWS = 6
-RUSHED = 4
+RUSHED = 4  # columns a pass, where only scores are wanted
 SCORE, ROW, COLUMN = range(3)  # the rows of `ends`: the best cell of each lane so far, from 1
 
 
@@ -40,13 +41,8 @@ class Sweep(NamedTuple):
     scores: Array
     spare: Array
     ends: Ints
-
-
-@inline
-def window(group: Group, rules: Rules, step: int) -> tuple[int, int]:
-    """The rows of a step that lie within the band."""
-    last = min(step + rules.band + 1, group.rows)
-    return min(max(step - rules.band, 0), last), last
+    windows: Array
+    goals: Array
 
 
 @inline
@@ -62,6 +58,12 @@ def _top_edge(rules: Rules, column: int) -> int:
     if column > rules.band:
         return rules.lowest
     return -rules.gap_open - column * rules.gap_extend if rules.mode == GLOBAL and column else 0
+
+
+@inline
+def _above(rules: Rules, step: int, first: int) -> int:
+    """H above a step's window."""
+    return rules.lowest if first else _top_edge(rules, step + 1)
 
 
 @subroutine
@@ -85,7 +87,7 @@ def advance(
 ) -> None:
     """Compute some steps, and improve `sweep.ends`.
 
-    Each step's trace starts `stride` masks after the last one's. With no `trace`, a local
+    Each step's trace starts `stride` bytes after the last one's. With no `trace`, a local
     alignment's best row is not found.
     """
     edges = sweep.edges
@@ -96,7 +98,7 @@ def advance(
     if not len(trace) and not group.chained and rules.band == NO_BAND:
         start = _rush(group, rules, sweep, steps.stop if rules.mode == LOCAL else first_end)
     for step in range(start, steps.stop):
-        first, last = window(group, rules, step)
+        first, last = sweep.windows[step, 0], sweep.windows[step, 1]
         _start_step(group, rules, sweep, step, first, last)
         if rules.uses_matrix:
             score_column(group, rules, step, first, last, sweep.scores, sweep.spare)
@@ -122,6 +124,14 @@ def advance(
                 )
         elif step >= first_end:
             _offer_borders(group, rules, sweep, step, first, last)
+        _narrow(group, rules, sweep, step)
+
+
+@inline
+def _narrow(group: Group, rules: Rules, sweep: Sweep, step: int) -> None:
+    if has_goals(sweep.goals):
+        edge = _top_edge(rules, step + 1)
+        narrow(group, rules, sweep.cells, sweep.goals, edge, step, sweep.windows)
 
 
 @subroutine
@@ -131,35 +141,47 @@ def _rush(group: Group, rules: Rules, sweep: Sweep, stop: int) -> int:
     The columns between then stay in registers; one at a time, the cache would set the pace.
     """
     stop, room = max(stop, 0) // RUSHED * RUSHED, len(sweep.scores) // RUSHED
-    top = window(group, rules, stop)[0]  # 0, but as a constant it would compile callees again
-    _start_step(group, rules, sweep, top, top, group.rows)
     for step in range(0, stop, RUSHED):
+        first, last = sweep.windows[step, 0], min(sweep.windows[step, 1] + RUSHED - 1, group.rows)
+        _start_step(group, rules, sweep, step, first, last)
         if rules.uses_matrix:
             for column in range(RUSHED):
                 scores = sweep.scores[column * room :]
-                score_column(group, rules, step + column, top, group.rows, scores, sweep.spare)
-            _four_columns(group, rules, sweep, step, room, True)
+                score_column(group, rules, step + column, first, last, scores, sweep.spare)
+            _four_columns(group, rules, sweep, step, first, last, room, True)
         else:
-            _four_columns(group, rules, sweep, step, room, False)
-    for lane in range(group.used * (rules.mode == LOCAL)):
+            _four_columns(group, rules, sweep, step, first, last, room, False)
+        sweep.windows[step + RUSHED - 1, 0], sweep.windows[step + RUSHED - 1, 1] = first, last
+        _narrow(group, rules, sweep, step + RUSHED - 1)
+    for lane in range(group.used * (rules.mode == LOCAL and stop > 0)):
         sweep.ends[SCORE, lane] = sweep.edges[BEST, lane]
     return stop
 
 
 @inline
 def _four_columns(
-    group: Group, rules: Rules, sweep: Sweep, step: int, room: int, uses_matrix: bool
+    group: Group,
+    rules: Rules,
+    sweep: Sweep,
+    step: int,
+    first: int,
+    last: int,
+    room: int,
+    uses_matrix: bool,
 ) -> None:
     cells, costs, lanes = sweep.cells, _costs(sweep.cells, rules), lanes_of(sweep.cells)
     # Each column's H and F from the row above; `corner` is the H to the left of the first.
-    corner = fill(cells, _top_edge(rules, step))
-    h0, h1 = fill(cells, _top_edge(rules, step + 1)), fill(cells, _top_edge(rules, step + 2))
-    h2, h3 = fill(cells, _top_edge(rules, step + 3)), fill(cells, _top_edge(rules, step + 4))
+    corner = load(sweep.edges[CORNER], 0)
+    h0, h1 = fill(cells, _above(rules, step, first)), fill(cells, _above(rules, step + 1, first))
+    h2, h3 = (
+        fill(cells, _above(rules, step + 2, first)),
+        fill(cells, _above(rules, step + 3, first)),
+    )
     f0, f1, f2, f3 = h0 - costs.gap, h1 - costs.gap, h2 - costs.gap, h3 - costs.gap
     t0, t1 = load(group.target, step * lanes), load(group.target, (step + 1) * lanes)
     t2, t3 = load(group.target, (step + 2) * lanes), load(group.target, (step + 3) * lanes)
     peak = load(sweep.edges[BEST], 0)
-    for at in range(0, group.rows * lanes, lanes):
+    for at in range(first * lanes, last * lanes, lanes):
         p0 = corner + _letter_scores(group, costs, sweep.scores, 0, at, t0, uses_matrix)
         p1 = h0 + _letter_scores(group, costs, sweep.scores, room, at, t1, uses_matrix)
         p2 = h1 + _letter_scores(group, costs, sweep.scores, 2 * room, at, t2, uses_matrix)
@@ -238,15 +260,15 @@ def _start_step(group: Group, rules: Rules, sweep: Sweep, step: int, first: int,
     if step == 0:
         store(edges[BEST], 0, 0)
     if not group.chained:
-        for row in range(0 if step == 0 else min(step + rules.band, last), last):
-            left = _left_edge(rules, row + 1) if step == 0 else rules.lowest
+        old_first, old_last = sweep.windows[max(step - 1, 0), 0], sweep.windows[max(step - 1, 0), 1]
+        for row in range(old_last if step else 0, last):
+            left = rules.lowest if step else _left_edge(rules, row + 1)
             store(cells, 2 * row * lanes, left)
             store(cells, (2 * row + 1) * lanes, left - gap)
-        corner = (
-            load(cells, 2 * (first - 1) * lanes) if first else fill(cells, _top_edge(rules, step))
-        )
-        store(edges[CORNER], 0, corner)
-        store(edges[TOP_INSERTION], 0, _top_edge(rules, step + 1) - gap)
+        store(edges[CORNER], 0, _above(rules, step - 1, first))
+        if old_first < first <= old_last:
+            store(edges[CORNER], 0, load(cells, 2 * (first - 1) * lanes))
+        store(edges[TOP_INSERTION], 0, _above(rules, step, first) - gap)
         return
     if step == 0:
         cells[: 2 * group.rows * lanes] = 0
@@ -290,11 +312,9 @@ def _column(
         store(cells, 2 * at, best)
         store(cells, 2 * at + lanes, right)
         if traced:
-            place = np.uint64(4 * (row - first))
-            masks[place + np.uint64(FROM_DIAGONAL)] = bitmask(best == paired)
-            masks[place + np.uint64(FROM_DELETION)] = bitmask(best == deletion)
-            masks[place + np.uint64(DELETION_GOES_ON)] = bitmask(right == deletion - costs.extend)
-            masks[place + np.uint64(INSERTION_GOES_ON)] = bitmask(below == insertion - costs.extend)
+            goes_on = right == deletion - costs.extend, below == insertion - costs.extend
+            truths = best == paired, best == deletion, goes_on[0], goes_on[1]
+            store_bits(masks, (row - first) * (lanes // 2), truths)
             peak_row = where(best > peak, row - first, peak_row)
         peak, insertion = max(peak, best), below
     store(edges[PEAK], 0, peak)

@@ -12,7 +12,7 @@ import numpy as np
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.bits import trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
-from gfdb.kernels.simd import interleave, load, store, where
+from gfdb.kernels.simd import interleave, lanes_of, load, store, where
 
 GLOBAL, SEMIGLOBAL, OVERLAP, LOCAL = range(4)
 NO_BAND = 1 << 40
@@ -37,6 +37,8 @@ class Rules(NamedTuple):
     uses_matrix: bool
     match: int
     mismatch: int
+    best: int  # the highest score of two letters
+    typical: int  # and that of a letter with itself
     gap_open: int
     gap_extend: int
     mode: int
@@ -72,9 +74,11 @@ def _spread(
 @subroutine
 def fill_lanes(group: Group, rules: Rules, queries: Letters, targets: Letters, pairs: Ints) -> None:
     """Write the letters and sizes of `pairs`, a row of query and target each, into `group`."""
-    lanes, rows = group.lanes, group.rows
-    group.query[: (rows + lanes) * lanes] = QUERY_PAD
-    group.target[: group.steps * lanes] = len(rules.matrix) - 1
+    lanes, rows = lanes_of(group.query), group.rows
+    for row in range(rows + lanes):
+        store(group.query, row * lanes, QUERY_PAD)
+    for step in range(group.steps):
+        store(group.target, step * lanes, len(rules.matrix) - 1)
     for lane in range(group.used):
         query, target = pairs[0 if group.chained else lane]
         above, delay = (lane * rows, lane) if group.chained else (0, 0)
@@ -95,14 +99,14 @@ def score_column(
     group: Group, rules: Rules, step: int, first: int, last: int, scores: Array, spare: Array
 ) -> None:
     """A vector of matrix scores for each query letter if that is shared, else for each row."""
-    lanes, letters = group.lanes, len(rules.matrix)
+    lanes, letters = lanes_of(scores), len(rules.matrix)
     source, stride, lane_stride = group.profile, group.rows, letters * group.rows
     if group.shares_query:
         source, stride, lane_stride = rules.matrix.reshape(-1), rules.matrix.shape[1], 0
         first, last = 0, stride - lanes
     for top in range(first, last, lanes):
         for lane in range(group.used):
-            letter = group.target[step * lanes + lane]
+            letter = group.target[np.uint64(step * lanes + lane)]
             store(spare, lane * lanes, load(source, lane * lane_stride + letter * stride + top))
         _transpose(spare, lanes, scores[top * lanes :])
         for at in range(top * lanes, 0 if group.shares_query else (top + lanes) * lanes, lanes):

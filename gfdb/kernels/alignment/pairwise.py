@@ -20,6 +20,14 @@ from gfdb.kernels.alignment.traceback import (
     trace_group,
     write_cigar,
 )
+from gfdb.kernels.alignment.windows import (
+    GOAL_ROWS,
+    clear_goals,
+    has_goals,
+    set_band,
+    set_goals,
+    trial_band,
+)
 from gfdb.kernels.arrays import Array, Bytes, Ints
 from gfdb.kernels.jit import kernel
 from gfdb.kernels.simd import aligned, lanes_of
@@ -39,6 +47,7 @@ RESULT_COLUMNS = 9
 ) = range(RESULT_COLUMNS)
 # The columns of `groups`.
 FIRST_PAIR, PAIRS, CHAINED, SHARES_QUERY, ROWS, STEPS = range(6)
+RESTING_GROUPS = 7  # after pairs too unlike to prune, so many groups go without the trial
 
 
 @kernel
@@ -51,10 +60,11 @@ def align_groups(
     trace: Array,
     results: Ints,
     cigars: Bytes,
-) -> None:
+) -> int:
     """Fill the `results` of the groups' pairs: with no room for a `trace`, only their scores.
 
     `trace` must hold at least one step's masks, and `cigars` two bytes per letter of each pair.
+    Returns how many were used.
     """
     lanes, dtype = lanes_of(rules.matrix), rules.matrix.dtype
     most_rows = most_steps = longest_path = profiled = 0
@@ -75,13 +85,15 @@ def align_groups(
         aligned(np.empty((RUSHED * room + 1) * lanes, dtype))[: RUSHED * room * lanes],
         aligned(np.empty((2 * lanes + 1) * lanes, dtype)),
         np.empty((3, lanes), np.int64),
+        np.empty((most_steps + 1, 2), np.int32),
+        np.empty((GOAL_ROWS, lanes), dtype),
     )
     ends, walks = (
         np.empty((lanes, WALK_COLUMNS), np.int64),
         np.empty((lanes, WALK_COLUMNS), np.int64),
     )
     paths = np.empty((lanes, longest_path if len(trace) else 0), np.uint8)
-    written = 0
+    written = resting = 0
     for plan in groups:
         first, count, rows = plan[FIRST_PAIR], plan[PAIRS], plan[ROWS]
         used = count
@@ -104,6 +116,15 @@ def align_groups(
             profile,
         )
         fill_lanes(group, rules, queries, targets, pairs[first:])
+        clear_goals(sweep.goals)
+        band, resting = trial_band(group, rules), resting - 1
+        if band and resting < 0:
+            set_band(group, band, sweep.windows)
+            start_ends(group, rules, sweep.ends)
+            advance(group, rules, sweep, range(group.steps), trace[:0], np.int64(0))
+            set_goals(group, rules, sweep.ends[SCORE], sweep.goals)
+            resting = 0 if has_goals(sweep.goals) else RESTING_GROUPS
+        set_band(group, rules.band, sweep.windows)
         start_ends(group, rules, sweep.ends)
         if len(trace):
             trace_group(group, rules, sweep, trace, ends, walks, paths)
@@ -120,3 +141,4 @@ def align_groups(
                 path = paths[pair, : result[LENGTH]]
                 result[CIGAR_LENGTH], result[MATCHES] = write_cigar(path, cigars[written:])
                 written += result[CIGAR_LENGTH]
+    return written

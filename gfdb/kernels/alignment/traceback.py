@@ -16,7 +16,6 @@ from gfdb.kernels.alignment.gotoh import (
     SCORE,
     Sweep,
     advance,
-    window,
 )
 from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, OVERLAP, Group, Rules
 from gfdb.kernels.arrays import Array, Bytes, Ints
@@ -45,11 +44,17 @@ def choose_ends(group: Group, ends: Ints, walks: Ints) -> None:
 
 @kernel
 def trace_group(
-    group: Group, rules: Rules, sweep: Sweep, trace: Array, ends: Ints, walks: Ints, paths: Bytes
+    group: Group,
+    rules: Rules,
+    sweep: Sweep,
+    trace: Array,
+    ends: Ints,
+    walks: Ints,
+    paths: Bytes,
 ) -> None:
     """Find each pair's `ends`; put its moves, last first, in `paths`, and its start in `walks`."""
     height = min(group.rows, 2 * rules.band + 1)
-    stride = max(4 * height, 1)
+    stride = max(height * group.lanes // 2, 1)
     block = len(trace) // stride
     levels = 1 + int(np.log(max(group.steps / block, 1)) / np.log(SAVED_PER_LEVEL))
     slots = (group.steps > block) * (levels + 1) * SAVED_PER_LEVEL + 1
@@ -60,32 +65,40 @@ def trace_group(
     starts = np.zeros(slots, np.int64)
     top, stop = 0, group.steps
     while top >= 0:
-        _exchange(group, rules, sweep, starts[top], saved[top], False)
+        _exchange(group, sweep, starts[top], saved[top], False)
         spacing = max(block, -((starts[top] - stop) // SAVED_PER_LEVEL))
         if stop - starts[top] > block:
             for start in range(starts[top] + spacing, stop, spacing):
                 advance(group, rules, sweep, range(start - spacing, start), trace, np.int64(0))
                 top += 1
                 starts[top] = start
-                _exchange(group, rules, sweep, start, saved[top], True)
+                _exchange(group, sweep, start, saved[top], True)
             continue
         advance(group, rules, sweep, range(starts[top], stop), trace, stride)
         if stop == group.steps:
             choose_ends(group, sweep.ends, walks)
             move(ends.reshape(-1), 0, walks.reshape(-1), 0, walks.size)
         for pair in range(1 if group.chained else group.used):
-            _walk(group, rules, trace, starts[top], stride, pair, walks[pair], paths[pair])
+            _walk(
+                group,
+                rules,
+                sweep.windows,
+                trace,
+                starts[top],
+                stride,
+                pair,
+                walks[pair],
+                paths[pair],
+            )
         top, stop = top - 1, starts[top]
 
 
 @inline
-def _exchange(
-    group: Group, rules: Rules, sweep: Sweep, step: int, saved: Array, saving: bool
-) -> None:
+def _exchange(group: Group, sweep: Sweep, step: int, saved: Array, saving: bool) -> None:
     """Save, or restore, what a step takes over from the one before."""
     if step == 0:
         return
-    first, last = window(group, rules, step - 1)
+    first, last = sweep.windows[step - 1, 0], sweep.windows[step - 1, 1]
     edges, start, size = (
         sweep.edges.reshape(-1),
         2 * first * group.lanes,
@@ -99,10 +112,16 @@ def _exchange(
         move(sweep.cells, start, saved, len(edges), size)
 
 
+@inline
+def _is_set(bits: Bytes, bit: int) -> bool:
+    return bool(bits[np.uint64(bit >> 3)] >> (bit & 7) & 1)
+
+
 @subroutine
 def _walk(
     group: Group,
     rules: Rules,
+    windows: Array,
     trace: Array,
     start: int,
     stride: int,
@@ -118,24 +137,25 @@ def _walk(
         walk[PATH_LENGTH],
         walk[LAST_MOVE],
     )
+    lanes = group.lanes
     while row > 0 and column > 0:
         lane, own_row = divmod(row - 1, group.rows) if group.chained else (pair, row - 1)
         step = column - 1 + lane * group.chained
         if step < start:
             break
-        masks = trace[(step - start) * stride + 4 * (own_row - window(group, rules, step)[0]) :]
+        bit = 8 * (step - start) * stride + 4 * (own_row - windows[step, 0]) * lanes + lane
         flag = DELETION_GOES_ON if last_move == DELETED else INSERTION_GOES_ON
-        if last_move < INSERTED or not masks[flag] >> lane & 1:
+        if last_move < INSERTED or not _is_set(trace, bit + flag * lanes):
             score += rules.gap_open * (last_move >= INSERTED)
             if rules.mode == LOCAL and score == 0:
                 last_move = MATCHED
                 break
-            by_deletion = DELETED if masks[FROM_DELETION] >> lane & 1 else INSERTED
-            last_move = MATCHED if masks[FROM_DIAGONAL] >> lane & 1 else by_deletion
+            by_deletion = DELETED if _is_set(trace, bit + FROM_DELETION * lanes) else INSERTED
+            last_move = MATCHED if _is_set(trace, bit + FROM_DIAGONAL * lanes) else by_deletion
         if last_move < INSERTED:
             query, target = (
-                group.query[own_row * group.lanes + lane],
-                group.target[step * group.lanes + lane],
+                group.query[own_row * lanes + lane],
+                group.target[step * lanes + lane],
             )
             last_move = MATCHED if query == target else MISMATCHED
             plain = rules.match if query == target else -rules.mismatch
