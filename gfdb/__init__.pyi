@@ -19,6 +19,13 @@ from gfdb.core.errors import BatchError as BatchError
 _Path = str | PathLike[str]
 
 @overload
+def add_sam_header(mappings: Any, reference: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give mappings the SAM header that a frame or a query has dropped, as export needs it."""
+@overload
+def add_sam_header(mappings: Any, reference: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give mappings the SAM header that a frame or a query has dropped, as export needs it."""
+
+@overload
 def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, best: int | None = None, cigar: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find the best alignment of each pair of a query and a target."""
 @overload
@@ -357,6 +364,20 @@ def read_fastq(source: _Path | Sequence[_Path] = (), *, sheet: _Path | None = No
 @overload
 def read_fastq(source: _Path | Sequence[_Path] = (), *, sheet: _Path | None = None, sample: str | None = None, interleaved: bool | None = None, quality_encoding: Literal['auto', 'phred33', 'phred64', 'solexa'] = 'auto', out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read FASTQ files as a reads table."""
+
+@overload
+def read_features(source: _Path | Sequence[_Path], *, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read GFF3, GTF or BED files as a features table."""
+@overload
+def read_features(source: _Path | Sequence[_Path], *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read GFF3, GTF or BED files as a features table."""
+
+@overload
+def read_sam(source: _Path | Sequence[_Path], *, reference: Any | None = None, sample: str | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read SAM, BAM or CRAM files as a mappings table."""
+@overload
+def read_sam(source: _Path | Sequence[_Path], *, reference: Any | None = None, sample: str | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read SAM, BAM or CRAM files as a mappings table."""
 
 @overload
 def read_stats(reads: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

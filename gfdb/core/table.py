@@ -81,7 +81,13 @@ class Table:
 
     def map(self, schema: pa.Schema, work: Callable[[pa.RecordBatch], pa.RecordBatch]) -> "Table":
         """Change each batch, on all threads."""
-        return Table.stream(schema, lambda: parallel_map(work, self.batches()), label=self.label)
+        mapped = Table.stream(schema, lambda: parallel_map(work, self.batches()), label=self.label)
+        return mapped.with_headers(self.sam_headers) if "chrom" in schema.names else mapped
+
+    def with_headers(self, sam_headers: Mapping[str, str], sample: str | None = None) -> "Table":
+        """The table with these SAM headers; or, if it is one sample, with only that one's."""
+        own = {sample: sam_headers[sample]} if sample and sample in sam_headers else sam_headers
+        return replace(self, sam_headers=own)
 
     def on_threads(self, threads: int | None) -> "Table":
         """The same table, made with this many threads whoever reads it."""

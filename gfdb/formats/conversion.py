@@ -47,12 +47,14 @@ def convert_paths(
     overwrite: bool,
     report: Callable[[Outcome], None],
 ) -> list[Path]:
-    """`options` are those of `read_fastq` that the caller set. `report` hears of each sample."""
+    """`options` are those of the readers that were set. `report` hears of each sample."""
     options = {name: value for name, value in options.items() if value is not None}
-    table = _open(sources, options)
+    is_folder = target.format == PARQUET and not target.columns and not is_single_file(target.path)
+    table = _open(sources, options, fail_late=is_folder)
+    if "reference" in options:
+        options["reference"] = options["reference"].label
     samples = table.samples() if not table.parquet_files else None
     provenance = Provenance("convert", options, {"source": table.label})
-    is_folder = target.format == PARQUET and not target.columns and not is_single_file(target.path)
     if samples and is_folder:
         _convert_samples(samples, target.path, provenance, overwrite, report)
         return [target.path]
@@ -62,10 +64,26 @@ def convert_paths(
     return written
 
 
-def _open(sources: Sequence[str], options: Mapping[str, Any]) -> Table:
+def with_reference(mappings: Table, reference: Table | None) -> Table:
+    if reference is None:
+        return mappings
+    from gfdb.formats.sam import add_sam_header
+
+    return add_sam_header(mappings, reference)
+
+
+def _open(sources: Sequence[str], options: Mapping[str, Any], fail_late: bool) -> Table:
     format, files = (FASTQ, []) if "sheet" in options else resolve_paths(sources)
+    options = dict(options)
+    reference = options.pop("reference", None)
+    if format.kind == "mappings" and options.keys() <= {"sample"}:
+        from gfdb.formats.sam import sam_table
+
+        return sam_table(files, listing(sources, 2), reference, fail_late=fail_late, **options)
+    if reference and format.kind:
+        raise OptionError(f"reference cannot be set for {format.name} input.")
     if not options:
-        return open_files(format, files, listing(sources, 2))
+        return with_reference(open_files(format, files, listing(sources, 2)), reference)
     if format not in (FASTQ, FASTA):
         raise OptionError(f"{listing(options)} cannot be set for {format.name} input.")
     reader = catalog()[f"read_{format.name.lower()}"].load()
@@ -184,7 +202,11 @@ def _is_current(part: ParquetFile, wanted: Provenance) -> bool:
 
 
 def _parsing(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in ("sheet", "sample")}
+    return {
+        name: value
+        for name, value in options.items()
+        if name not in ("sheet", "sample", "reference")
+    }
 
 
 def _fingerprints(sample: Sample) -> list[dict[str, str]]:

@@ -1,6 +1,5 @@
 """FASTA files as a sequences table."""
 
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from gfdb.core.progress import tracked
 from gfdb.core.schemas import kinds
 from gfdb.core.table import Batches, Sample, Table
 from gfdb.formats.blocks import Block, Fault, read_blocks, text_column
-from gfdb.formats.files import FASTA, file_size, find_files, stem
+from gfdb.formats.files import FASTA, file_size, find_files, sample_names
 from gfdb.kernels.formats import lines
 from gfdb.kernels.formats.fasta import scan_fasta
 
@@ -38,7 +37,7 @@ def read_fasta(source: Paths, *, sample: str | None = None) -> Table:
 
 def fasta_table(files: list[Path], label: str, sample: str | None = None) -> Table:
     by_sample: dict[str, list[Path]] = {}
-    for name, file in sorted(zip(_sample_names(files), files, strict=True)):
+    for name, file in sorted(zip(sample_names(files), files, strict=True)):
         by_sample.setdefault(name if sample is None else sample, []).append(file)
 
     def table(names: list[str]) -> Table:
@@ -58,27 +57,6 @@ def fasta_table(files: list[Path], label: str, sample: str | None = None) -> Tab
         for name, own in by_sample.items()
     ]
     return replace(table(list(by_sample)), samples=lambda: samples)
-
-
-def _sample_names(files: list[Path]) -> list[str]:
-    """For each file, the first of ever longer names that no other file would have."""
-    options = [
-        [
-            stem(file),
-            *(folder.name for folder in file.parents[:2]),
-            f"{file.parent.name}/{stem(file)}",
-            file.name,
-            str(file),
-        ]
-        for file in files
-    ]
-    names = [option.pop(0) for option in options]
-    while len(uses := Counter(names)) < len(names):
-        names = [
-            option.pop(0) if uses[name] > 1 and option else name
-            for name, option in zip(names, options, strict=True)
-        ]
-    return names
 
 
 def _batch(sample: str, block: Block, columns: list[str]) -> pa.RecordBatch:

@@ -5,9 +5,11 @@ import functools
 import glob
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,18 +25,28 @@ class Format(NamedTuple):
     name: str
     kind: str | None  # the kind of table that it holds; none if it can hold any
     suffixes: tuple[str, ...]
-    magic: tuple[bytes, ...] = ()
+    magic: bytes = b"(?!)"  # a pattern for how a file starts
 
 
-FASTQ = Format("FASTQ", "reads", (".fastq", ".fq"), (b"@",))
+FASTQ = Format("FASTQ", "reads", (".fastq", ".fq"), b"@")
 FASTA = Format(
-    "FASTA", "sequences", (".fasta", ".fa", ".fna", ".faa", ".ffn", ".fas", ".fsa"), (b">",)
+    "FASTA", "sequences", (".fasta", ".fa", ".fna", ".faa", ".ffn", ".fas", ".fsa"), b">"
 )
-PARQUET = Format("Parquet", None, (".parquet", ".pq"), (b"PAR1",))
+PARQUET = Format("Parquet", None, (".parquet", ".pq"), b"PAR1")
 TSV = Format("TSV", None, (".tsv", ".tab"))
 CSV = Format("CSV", None, (".csv",))
 BLAST = Format("BLAST", "alignments", (".m8", ".blast6"))
-READABLE = (FASTQ, FASTA, PARQUET, TSV, CSV)
+SAM = Format(
+    "SAM", "mappings", (".sam",), rb"@(HD|SQ|RG|PG|CO)\t|\S+\t\d+\t\S+\t\d+\t\d+\t(\*|\d+[A-Z=])"
+)
+BAM = Format("BAM", "mappings", (".bam", ".ubam"), b"BAM\1")
+CRAM = Format("CRAM", "mappings", (".cram",), b"CRAM[\1-\4]")
+_GFF_START = rb"(#.*\n)*([^\t\n]*\t){3}\d+\t\d+\t\S*\t[-+.?]\t"
+GFF3 = Format("GFF3", "features", (".gff3", ".gff"), b"##gff-version|" + _GFF_START)
+GTF = Format("GTF", "features", (".gtf",), b"#!genome-build|#gtf-version")
+BED = Format("BED", "features", (".bed",), rb"(track|browser) |(#.*\n)*[^\t\n]+\t\d+\t\d+\s")
+MAPPING_FORMATS, FEATURE_FORMATS = (SAM, BAM, CRAM), (GFF3, GTF, BED)
+READABLE = (*MAPPING_FORMATS, FASTQ, FASTA, PARQUET, TSV, CSV, *FEATURE_FORMATS)
 FORMATS = (*READABLE, BLAST)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
@@ -56,6 +68,27 @@ def stem(path: Path) -> str:
     return plain.stem if format_by_suffix(plain) or plain.suffix == ".txt" else plain.name
 
 
+def sample_names(files: list[Path]) -> list[str]:
+    """For each file, the first of ever longer names that no other file would have."""
+    options = [
+        [
+            stem(file),
+            *(folder.name for folder in file.parents[:2]),
+            f"{file.parent.name}/{stem(file)}",
+            file.name,
+            str(file),
+        ]
+        for file in files
+    ]
+    names = [option.pop(0) for option in options]
+    while len(uses := Counter(names)) < len(names):
+        names = [
+            option.pop(0) if uses[name] > 1 and option else name
+            for name, option in zip(names, options, strict=True)
+        ]
+    return names
+
+
 def format_of(path: Path) -> Format:
     """By suffix, or else by the first bytes. Other text is taken for a delimited table."""
     if known := format_by_suffix(path):
@@ -64,7 +97,7 @@ def format_of(path: Path) -> Format:
         start = stream.read(1024).removeprefix(BYTE_ORDER_MARK).lstrip()
     if not start:
         return FASTQ
-    return next((format for format in FORMATS if start.startswith(format.magic)), TSV)
+    return next((format for format in FORMATS if re.match(format.magic, start)), TSV)
 
 
 @contextmanager
@@ -131,6 +164,8 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     fitting = [format for format in formats if format in by_format]
     # Sample sheets and reports lie in every run folder, so tables of any kind come second.
     fitting = [format for format in fitting if format.kind] or fitting
+    if FASTQ in fitting:  # BAM files beside reads were made from them
+        fitting = [format for format in fitting if format not in MAPPING_FORMATS]
     if not fitting:
         wanted = " or ".join(format.name for format in formats)
         raise StoreError(f"{folder} holds no {wanted} files. For a database, name a table in it.")

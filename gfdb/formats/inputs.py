@@ -17,13 +17,14 @@ from gfdb.store.parquet_reader import ParquetFile, read_parquet
 
 def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Format, list[Path]]:
     """The files, and their one format. In a folder, `kinds` says which formats count."""
+    kinds = [*kinds, *["mappings"] * ("reads" in kinds)]
     fitting = [format for format in READABLE if not kinds or format.kind in (None, *kinds)]
     files = find_files(sources, fitting)
     examples = {format_of(file): file for file in files}
-    if len(examples) > 1:
+    if len({format.kind or format for format in examples}) > 1:
         mixed = " and ".join(f"{format.name} ({shown(file)})" for format, file in examples.items())
         raise FormatError(f"one table cannot be made of {mixed}. Choose one format.")
-    [(format, example)] = examples.items()
+    format, example = next(iter(examples.items()))
     if format not in READABLE:
         raise FormatError(
             f"{shown(example)}: gfdb writes {format.name} files, but does not read them."
@@ -36,7 +37,7 @@ def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
 
 
 def open_files(format: Format, files: list[Path], label: str) -> Table:
-    # The readers are imported late, as those of FASTQ and FASTA load numba.
+    # The readers are imported late, as most load numba.
     if format == FASTQ:
         from gfdb.formats.fastq import fastq_table
         from gfdb.formats.layout import lanes_from_names
@@ -46,6 +47,14 @@ def open_files(format: Format, files: list[Path], label: str) -> Table:
         from gfdb.formats.fasta import fasta_table
 
         return fasta_table(files, label)
+    if format.kind == "mappings":
+        from gfdb.formats.sam import sam_table
+
+        return sam_table(files, label)
+    if format.kind == "features":
+        from gfdb.formats.features import features_table
+
+        return features_table(files, label)
     if format == PARQUET:
         return _open_parquet(files, label)
     from gfdb.formats.delimited import read_delimited

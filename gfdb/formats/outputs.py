@@ -4,6 +4,8 @@ import glob
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +18,16 @@ from gfdb.core.errors import OptionError, StoreError, listing, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.table import Batches, Table
 from gfdb.formats.files import (
+    BAM,
     BLAST,
     COMPRESSIONS,
+    CRAM,
     CSV,
     FASTQ,
     FORMATS,
+    GFF3,
     PARQUET,
+    SAM,
     TSV,
     Format,
     format_by_suffix,
@@ -58,11 +64,15 @@ class Target(NamedTuple):
         is_compressed = self.path.suffix.lower() in COMPRESSIONS
         has_suffix = is_compressed or re.fullmatch(r"\.[a-zA-Z]+|\.h5ad", self.path.suffix)
         if (known == PARQUET and is_compressed) or (has_suffix and not known):
-            suffixes = listing((format.suffixes[0] for format in FORMATS), most=20)
+            suffixes = listing(
+                (format.suffixes[0] for format in FORMATS if format != CRAM), most=20
+            )
             raise OptionError(
                 f"cannot tell what to write to {self.template}. Use one of {suffixes}, "
                 "or end the name with / for a folder of parts."
             )
+        if known == CRAM or (known == BAM and is_compressed):
+            raise OptionError(f"gfdb cannot write {self.template}. Use .bam, .sam or .sam.gz.")
         return known or PARQUET
 
     def filled(self, key: Key) -> Path:
@@ -98,12 +108,16 @@ def write_table(
     target.check(overwrite)
     if missing := [name for name in target.columns if name not in table.columns]:
         raise OptionError(f"{target.template} splits by {missing[0]}, but there is no such column.")
-    is_parquet = target.format == PARQUET
-    written = (
-        _store(table, target, provenance, overwrite)
-        if is_parquet
-        else _export(table, target, overwrite)
-    )
+    if target.format.kind in ("reads", "sequences"):
+        from gfdb.formats.mapped_reads import as_reads
+
+        table = as_reads(table)
+    if target.format == PARQUET:
+        written = _store(table, target, provenance, overwrite)
+    elif target.format in (SAM, BAM):
+        written = _export_mappings(table, target, overwrite)
+    else:
+        written = _export(table, target, overwrite)
     if target.columns:
         pattern = "*".join(map(glob.escape, _FIELD.split(str(target.path))[::2]))
         others = sorted(set(map(Path, glob.glob(pattern))) - set(written))  # noqa: PTH207
@@ -114,13 +128,48 @@ def write_table(
     return written
 
 
-def _store(table: Table, target: Target, provenance: Provenance, overwrite: bool) -> list[Path]:
+def _parts(table: Table, target: Target) -> dict[Path, Table]:
     parts = split_table(table, target.columns) if target.columns else {(): (table, 0)}
-    tables = dict(zip(_distinct_paths(target, list(parts)), parts.values(), strict=True))
+    tables = (part for part, _ in parts.values())
+    return dict(zip(_distinct_paths(target, list(parts)), tables, strict=True))
+
+
+def _store(table: Table, target: Target, provenance: Provenance, overwrite: bool) -> list[Path]:
+    tables = _parts(table, target)
     for path in tables:
         check_target(path, overwrite)
-    for path, (part, _) in tables.items():
+    for path, part in tables.items():
         store_table(part, path, provenance, overwrite)
+    return list(tables)
+
+
+def _export_mappings(table: Table, target: Target, overwrite: bool) -> list[Path]:
+    """Each file has a header of its own, so the table is split first."""
+    from gfdb.formats.sam_export import sam_text, write_bam
+
+    tables = _parts(table, target)
+    indexes: dict[Path, str] = {}
+    for path in tables:
+        check_file_target(path, overwrite)
+    with _staging_for(target) as stage:
+        staged = {path: stage / str(number) for number, path in enumerate(tables)}
+        for path, part in tables.items():
+            if target.format == BAM:
+                indexes[path] = write_bam(part, staged[path])
+                continue
+            header, batches, encode = sam_text(part)
+            with staged[path].open("xb") as file:
+                file.write(_packed(header, target))
+                file.writelines(parallel_map(lambda b: _packed(encode(b), target), batches))  # noqa: B023
+        for path, file_path in staged.items():
+            # An old index would misread the new file, so it goes first.
+            for suffix in (".bai", ".csi") if path in indexes else ():
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+                if path.exists():
+                    path.with_suffix(suffix).unlink(missing_ok=True)
+            commit_file(file_path, path, overwrite)
+            if suffix := indexes.get(path, ""):
+                commit_file(Path(f"{file_path}{suffix}"), Path(f"{path}{suffix}"), True)
     return list(tables)
 
 
@@ -139,6 +188,12 @@ def text_encoding(table: Table, format: Format, split_by: list[str]) -> TextEnco
         return TextEncoding(
             b"", check_hits(table).batches(), lambda hits: encode_rows(blast_columns(hits), "\t")
         )
+    if format.kind == "features":
+        from gfdb.formats.feature_export import check_features, feature_encoder
+
+        table = rereadable(check_features(table))
+        header = b"##gff-version 3\n" if format == GFF3 else b""
+        return TextEncoding(header, table.batches(), feature_encoder(table, format))
     if format in (TSV, CSV):
         separator = "," if format == CSV else "\t"
         header = encode_header(table.columns, separator)
@@ -175,18 +230,25 @@ def _in_step(reads: Table, mates_apart: bool) -> Batches:
         log.warning(f"{orphans:,} reads have lost their mates, and were written as mate 0.")
 
 
+def _packed(data: Any, target: Target) -> Any:
+    """Each piece is a compressed stream of its own, so that threads can share the work."""
+    compression: Any = COMPRESSIONS.get(target.path.suffix.lower())
+    if not compression:
+        return data
+    packed = io.BytesIO()
+    with xopen(packed, "wb", format=compression, threads=0) as stream:
+        stream.write(data)
+    return packed.getbuffer()
+
+
+def _staging_for(target: Target) -> AbstractContextManager[Path]:
+    fixed_folder = Path(_FIELD.split(str(target.path))[0] + "x")
+    return staging(fixed_folder if target.columns else target.path)
+
+
 def _export(table: Table, target: Target, overwrite: bool) -> list[Path]:
     header, batches, encode = text_encoding(table, target.format, target.columns)
-    compression: Any = COMPRESSIONS.get(target.path.suffix.lower())
-
-    def pack(data: Any) -> Any:
-        """Each piece is a compressed stream of its own, so that threads can share the work."""
-        if not compression:
-            return data
-        packed = io.BytesIO()
-        with xopen(packed, "wb", format=compression, threads=0) as stream:
-            stream.write(data)
-        return packed.getbuffer()
+    pack = partial(_packed, target=target)
 
     def pieces(batch: pa.RecordBatch) -> list[tuple[Key, Any]]:
         return [(key, pack(encode(rows))) for key, rows in split_batch(batch, target.columns)]
@@ -197,8 +259,7 @@ def _export(table: Table, target: Target, overwrite: bool) -> list[Path]:
         for some in parallel_map(pieces, batches):
             yield from some
 
-    fixed_folder = Path(_FIELD.split(str(target.path))[0] + "x")
-    with staging(fixed_folder if target.columns else target.path) as stage:
+    with _staging_for(target) as stage:
         staged: dict[Key, Path] = {}
         for key, piece in all_pieces():
             if key not in staged:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from gfdb.core.columns import as_text, lengths_of
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.schemas import TEXT
+from gfdb.formats.joining import joined
 from gfdb.kernels.arrays import Bytes
 
 
@@ -37,11 +38,10 @@ def _header(records: pa.RecordBatch) -> list[Any]:
 
 
 def _join(records: pa.RecordBatch, pieces: tuple[Any, ...], lines: int) -> Bytes:
-    columns = [pa.scalar(piece, TEXT) if isinstance(piece, str) else piece for piece in pieces]
-    joined = pc.binary_join_element_wise(*columns, pa.scalar("", TEXT), null_handling="replace")
-    text = as_text(joined).data
+    rows = joined(*pieces, nulls="replace")
+    text = as_text(rows).data
     if np.count_nonzero(text == ord("\n")) != lines * len(records):
-        row = pc.index(pc.greater(pc.count_substring(joined, "\n"), lines), True).as_py()
+        row = pc.index(pc.greater(pc.count_substring(rows, "\n"), lines), True).as_py()
         raise TableError(
             f"record {excerpt(records['name'][row].as_py())} holds a line break; remove it."
         )

@@ -61,6 +61,10 @@ def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str
         elif parameter.takes and (arguments[name] is not None or not parameter.is_optional):
             arguments[name] = as_table(arguments[name], parameter.takes, f"the table {name}")
             arguments[name] = _with_usual_names(arguments[name])
+            if "reads" in parameter.takes.kinds and "flag" in arguments[name].columns:
+                from gfdb.formats.mapped_reads import as_reads
+
+                arguments[name] = as_reads(arguments[name])
             inputs[name] = arguments[name].label
         else:
             options[name] = arguments[name]

@@ -38,6 +38,10 @@ class _Sessions(threading.local):
         relation = None
         for statement in session.statements(query, params, given):
             relation = statement.relation()
+            if relation is not None and (headers := statement.rewriter.last_headers):
+                from gfdb.frontends.frames import remember_headers
+
+                remember_headers(relation, headers)
         return relation
 
 

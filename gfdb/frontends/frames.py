@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,23 @@ from gfdb.store.tables import table_files
 
 # A LazyFrame that comes back unchanged is read as the table behind it, fast paths and all.
 _origins: dict[int, Table] = {}
+_sam_headers: dict[int, Mapping[str, str]] = {}
 ROWS_PER_BATCH = 1 << 15
 
 
 def to_frame(table: Table) -> pl.DataFrame:
     # Batch by batch, so that the rows are never held in both layouts.
     frames = [pl.DataFrame(batch) for batch in table.batches()]
-    return pl.concat(frames, rechunk=False) if frames else pl.DataFrame(table.schema.empty_table())
+    frame = pl.concat(frames, rechunk=False) if frames else pl.DataFrame(table.schema.empty_table())
+    remember_headers(frame, table.sam_headers)
+    return frame
+
+
+def remember_headers(frame: Any, sam_headers: Mapping[str, str]) -> None:
+    """This very object keeps them, though none that is made from it does."""
+    if sam_headers:
+        _sam_headers[id(frame)] = sam_headers
+        weakref.finalize(frame, _sam_headers.pop, id(frame))
 
 
 def to_lazy_frame(table: Table) -> pl.LazyFrame:
@@ -60,6 +70,10 @@ def from_frame(frame: Any, label: str) -> Table:
     """A table from polars, pandas, Arrow, a DuckDB relation or a dict of columns."""
     if id(frame) in _origins:
         return _origins[id(frame)]
+    return _from_rows(frame, label).with_headers(_sam_headers.get(id(frame), {}))
+
+
+def _from_rows(frame: Any, label: str) -> Table:
     if isinstance(frame, pl.LazyFrame):
         return _from_lazy_frame(frame, label)
     if isinstance(frame, pl.DataFrame):

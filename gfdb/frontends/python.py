@@ -13,7 +13,7 @@ from gfdb.core.declaration import Declaration
 from gfdb.core.errors import OptionError, log
 from gfdb.core.executor import parallel_map, thread_count, thread_limit
 from gfdb.core.parameters import Takes
-from gfdb.formats.conversion import Outcome, convert_paths
+from gfdb.formats.conversion import Outcome, convert_paths, with_reference
 from gfdb.formats.files import PARQUET
 from gfdb.formats.outputs import Target, write_table
 from gfdb.frontends.calls import as_table, call, check_threads, result_targets
@@ -149,15 +149,16 @@ def convert(
 ) -> pl.LazyFrame | None:
     """Convert files of any readable format, or a frame, to any fitting writable format.
 
-    Into a folder, FASTQ and FASTA are committed sample by sample: if some fail, `BatchError` is
-    raised after the others are done, and a rerun does only what is missing or changed.
+    Into a folder, FASTQ, FASTA and SAM are committed sample by sample: if some fail, `BatchError`
+    is raised after the others are done, and a rerun does only what is missing or changed.
 
     Args:
         source: Files, globs or folders; or a table of any kind.
         out: A folder, or a file whose suffix names the format. `{column}` splits it.
         overwrite: Replace what is there.
         threads: How many threads to use; by default, all cores.
-        options: `sheet`, `sample`, `interleaved` and `quality_encoding`, as for `read_fastq`.
+        options: `sheet`, `sample`, `interleaved` and `quality_encoding`, as for `read_fastq`;
+            `reference`, to read CRAM, or to export mappings that have lost their SAM header.
 
     Returns:
         The table, if it was stored as Parquet.
@@ -167,11 +168,15 @@ def convert(
     target = Target(os.fspath(out))
     paths = source if type(source) in (list, tuple) else [source]
     with thread_limit(check_threads(threads)):
+        if options.get("reference") is not None:
+            options["reference"] = as_table(
+                options["reference"], Takes(("sequences",)), "reference"
+            )
         if all(isinstance(path, str | os.PathLike) for path in paths):
             sources = [os.fspath(path) for path in paths]
             written = convert_paths(sources, target, options, overwrite, _log_outcome)
         else:
-            table = as_table(source, Takes(), "the table")
+            table = with_reference(as_table(source, Takes(), "the table"), options.get("reference"))
             written = write_table(table, target, Provenance("convert"), overwrite)
         return scan_stored(written) if target.format == PARQUET else None
 

@@ -11,29 +11,17 @@ from gfdb.core.columns import (
     from_text,
     lengths_of,
     offsets_of,
-    read_only,
     row_at,
 )
+from gfdb.core.complements import COMPLEMENTS
 from gfdb.core.declaration import scalar
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT
-from gfdb.kernels.arrays import Bytes, Text
+from gfdb.kernels.arrays import Text
 from gfdb.kernels.sequence import letters
 from gfdb.kernels.simd import VECTOR_BYTES
 from gfdb.sequence.genetic_codes import BASE_SETS, amino_acids
-
-
-def _complements() -> Bytes:
-    """Each IUPAC letter's complement in its own case, and 0 for any other byte."""
-    table = np.zeros(256, np.uint8)
-    given, other = "ACGTURYKMBVDHSWNX-.*?~", "TGCAAYRMKVBHDSWNX-.*?~"
-    for case in str.upper, str.lower:
-        table[list(case(given).encode())] = list(case(other).encode())
-    return read_only(table)
-
-
-COMPLEMENTS = _complements()
 
 
 def check_nucleotides(sequence: pa.Array, needed_by: str) -> Text:

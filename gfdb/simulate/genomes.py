@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from gfdb.core.columns import from_text, offsets_of, repeated, slices
+from gfdb.core.complements import COMPLEMENTS
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError
 from gfdb.core.parameters import Count, Fraction, Natural, Seed, Within
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Sequences, Table
 from gfdb.kernels.arrays import Bytes
-from gfdb.sequence.bases import COMPLEMENTS, check_nucleotides
+from gfdb.sequence.bases import check_nucleotides
 from gfdb.simulate.randomness import Edits, apply_edits, generator, random_bases, random_places
 
 LONGEST_GENOME = 2_000_000_000

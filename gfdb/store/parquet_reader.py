@@ -111,6 +111,8 @@ def read_parquet(paths: Sequence[Path], label: str) -> Table:
         if file.metadata.row_group(number).num_rows
     ]
 
+    headers = dict(ChainMap(*(file.footer.sam_headers for file in files)))
+
     def samples() -> list[Sample] | None:
         if "sample" not in schema.names or schema.field("sample").type != TEXT:
             return None
@@ -120,7 +122,9 @@ def read_parquet(paths: Sequence[Path], label: str) -> Table:
                 return None
             by_name[name].append(group)
         return [
-            Sample(name, _table(schema, own, label), sum(map(_size, own)))
+            Sample(
+                name, _table(schema, own, label).with_headers(headers, name), sum(map(_size, own))
+            )
             for name, own in sorted(by_name.items())
         ]
 
@@ -132,7 +136,7 @@ def read_parquet(paths: Sequence[Path], label: str) -> Table:
         log.warning(f"{label}: {fault}.")
     return replace(
         _table(schema, groups, label),
-        sam_headers=dict(ChainMap(*(file.footer.sam_headers for file in files))),
+        sam_headers=headers,
         parquet_files=tuple(str(file.path) for file in files),
         samples=samples,
         is_sorted=is_one_table and all(file.is_sorted for file in files),

@@ -49,7 +49,14 @@ def split_table(table: Table, columns: Sequence[str]) -> dict[Key, tuple[Table, 
         for key, rows in groups:
             stored[key].append(shelf.put(rows))
             sizes[key] += rows.nbytes
-    return {key: (shelved(table.schema, stored[key], table.label), sizes[key]) for key in stored}
+
+    def part(key: Key) -> Table:
+        sample = dict(zip(columns, key, strict=True)).get("sample")
+        return shelved(table.schema, stored[key], table.label).with_headers(
+            table.sam_headers, sample
+        )
+
+    return {key: (part(key), sizes[key]) for key in stored}
 
 
 def samples_of(table: Table, columns: Sequence[str]) -> list[Sample]:

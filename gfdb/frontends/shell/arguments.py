@@ -63,7 +63,7 @@ class Parser(argparse.ArgumentParser):
             "-o",
             "--out",
             required=required,
-            help="x.parquet, a folder of parts, or a file such as x.fastq.gz, x.fa or x.tsv; "
+            help="x.parquet, a folder of parts, or a file such as x.fastq.gz, x.bam or x.tsv; "
             "{column} in the name splits the table",
         )
         self.add_argument("--overwrite", action="store_true", help="replace an existing output")

@@ -6,6 +6,7 @@ from gfdb.core.catalog import catalog
 from gfdb.core.errors import log
 from gfdb.core.executor import thread_limit
 from gfdb.formats.conversion import convert_paths
+from gfdb.formats.inputs import open_paths
 from gfdb.formats.outputs import Target
 from gfdb.frontends.calls import check_threads
 from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
@@ -23,6 +24,9 @@ def run_convert(arguments: Sequence[str]) -> None:
     parser.add_argument(source.name, nargs="*", help=source.about)
     for option in options:
         parser.add_option(option)
+    parser.add_argument(
+        "--reference", help="the sequences that CRAM needs, or mappings without their SAM header"
+    )
     parser.add_databases()
     parser.add_output(required=True)
     given = vars(parser.parse(arguments))
@@ -30,4 +34,7 @@ def run_convert(arguments: Sequence[str]) -> None:
     sources = [find_stored(word, folders) for word in given.pop("source")]
     target, overwrite = Target(given.pop("out")), given.pop("overwrite")
     with thread_limit(check_threads(given.pop("threads"))):
+        if given["reference"] is not None:
+            stored = find_stored(given["reference"], folders)
+            given["reference"] = open_paths([stored], ["sequences"])
         convert_paths(sources, target, given, overwrite, lambda outcome: log.info(outcome))

@@ -31,6 +31,15 @@ STUDY = {
     "Find the genes in the isolates": [
         "gfdb align study/genes study/isolates --mode semiglobal -o study/alignments",
     ],
+    "Annotate the genes, and export them and the reads": [
+        """gfdb sql --db study "CREATE TABLE features AS SELECT genome.name AS chrom,
+    3000 * n + shift AS start, 3000 * n + shift + size - 1 AS stop, '+' AS strand, type,
+    type || n || part AS name, if(part = '', 'ID=gene', 'Parent=gene') || n AS attributes
+    FROM genome, range(1, 4) AS numbers(n), (VALUES ('gene', '', 0, 400), ('exon', 'a', 0, 150),
+    ('exon', 'b', 250, 150)) AS parts(type, part, shift, size) ORDER BY start, stop DESC\"""",
+        "gfdb convert study/features -o genes.gff3",
+        "gfdb convert study/reads -o reads.bam",
+    ],
     "Ask questions": [
         "gfdb read-stats study/reads",
         "gfdb estimate-genome study/kmers --read-length 150",

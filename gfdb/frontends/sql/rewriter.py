@@ -5,6 +5,8 @@ Its arguments run as queries of their own, under the CTEs that are in scope.
 """
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -14,12 +16,13 @@ import duckdb
 from gfdb.core.catalog import operations
 from gfdb.core.declaration import Declaration
 from gfdb.core.engine import Engine, quote_name
-from gfdb.core.errors import OptionError
+from gfdb.core.errors import GfdbError, OptionError
 from gfdb.core.executor import thread_limit
 from gfdb.core.table import Table
-from gfdb.formats.files import format_by_suffix
+from gfdb.formats.files import PARQUET, format_by_suffix
 from gfdb.formats.inputs import open_paths
 from gfdb.frontends.calls import call, check_threads
+from gfdb.frontends.sql.headers import filtered_source
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
 from gfdb.store.spill import rereadable
 
@@ -37,6 +40,9 @@ _AFTER_TABLES = {
 _QUERY_STARTS = {"select", "from", "with", "values", "pivot", "unpivot", "table"}
 
 
+Headers = Mapping[str, str]
+
+
 class Tables(Protocol):
     """What the rewriter needs of its session."""
 
@@ -50,7 +56,7 @@ class With(NamedTuple):
     """The CTEs so far of one WITH clause."""
 
     text: str
-    names: frozenset[str]
+    names: Mapping[str, Headers]
 
 
 Scope = tuple[With, ...]
@@ -62,10 +68,13 @@ class Rewriter:
     ) -> None:
         """`given` are tables that have their lower-case names in this statement only."""
         self.session, self.parameters, self.given = session, parameters, given
+        self._view_headers: dict[str, Headers] = {}
+        self.last_headers: Headers = {}  # the SAM headers of the last query that was run
 
     def relation(self, nodes: Nodes, scope: Scope = ()) -> Any:
         """Run a statement. A query gives a relation, which runs when it is read."""
-        sql = render(self._rewrite(nodes, scope))
+        rewritten = self._rewrite(nodes, scope)
+        sql, self.last_headers = render(rewritten), self._headers(rewritten, scope)
         for clause in reversed(scope):
             sql = f"{clause.text} FROM ({sql})"
         used = {n: v for n, v in self.parameters.items() if re.search(rf"\${n}\b", sql)}
@@ -83,7 +92,27 @@ class Rewriter:
             given = self.given.get(name[0].lower()) if len(name) == 1 else None
             if table := given or self.session.stored(name):
                 return table
-        return self.session.engine.table(self.relation(nodes, scope), narrow=narrow)
+        table = self.session.engine.table(self.relation(nodes, scope), narrow=narrow)
+        return table.with_headers(self.last_headers) if "chrom" in table.columns else table
+
+    def _headers(self, rewritten: Nodes, scope: Scope) -> Headers:
+        """The SAM headers that still describe a query's rows."""
+        if at(rewritten, 0).word == "with":
+            found = self._with(rewritten, scope, is_rewritten=True)
+            return self._headers(rewritten[len(found[0]) :], found[1]) if found else {}
+        source = rewritten if len(rewritten) == 1 else filtered_source(rewritten)
+        if at(source, 0).kind == "view":
+            return self._view_headers[source[0].text]
+        if at(source, 0).is_parentheses:
+            return self._headers(source[0].children, scope)
+        if (path := at(source, 0).string) and format_by_suffix(Path(path)) == PARQUET:
+            with suppress(GfdbError):  # DuckDB reads it, and says what is wrong
+                return open_paths([path]).sam_headers if Path(path).is_file() else {}
+        name, _ = dotted_name(source)
+        if _is_cte(name, scope):
+            return next(c.names[name[0].lower()] for c in scope[::-1] if name[0].lower() in c.names)
+        stored = name and self.session.stored(name)
+        return stored.sam_headers if stored else {}
 
     def _rewrite(self, nodes: Nodes, scope: Scope, is_table: bool = False) -> list[Node]:
         result: list[Node] = []
@@ -125,15 +154,20 @@ class Rewriter:
         )
         return None if is_other else self.given.get(name.lower())
 
-    def _with(self, nodes: Nodes, outer: Scope) -> tuple[list[Node], Scope] | None:
+    def _with(
+        self, nodes: Nodes, outer: Scope, is_rewritten: bool = False
+    ) -> tuple[list[Node], Scope] | None:
         """Rewrite the WITH clause that the nodes start with, and give the scope after it."""
-        clause, scope, names = [nodes[0]], outer, frozenset[str]()
+        clause, scope, names = [nodes[0]], outer, dict[str, Headers]()
         start = 1 + (at(nodes, 1).word == "recursive")
         for index in range(1, len(nodes)):
             node = nodes[index]
             if node.is_parentheses and nodes[index - 1].word in ("as", "materialized"):
-                clause.append(replace(node, children=tuple(self._rewrite(node.children, scope))))
-                names |= {(nodes[start].name or "").lower()}
+                query = node.children if is_rewritten else self._rewrite(node.children, scope)
+                clause.append(replace(node, children=tuple(query)))
+                renames = nodes[start + 1].is_parentheses
+                headers = {} if renames else self._headers(query, scope)
+                names = names | {(nodes[start].name or "").lower(): headers}
                 scope, start = (*outer, With(render(clause), names)), index + 2
                 if at(nodes, index + 1).word != ",":
                     return clause, scope
@@ -151,7 +185,9 @@ class Rewriter:
         has_alias = following.kind != "nothing" and following.word not in _AFTER_TABLES
         has_alias |= any(node.word in (":", "describe", "summarize") for node in nodes[:last][-2:])
         named = "" if has_alias else f" AS {quote_name(alias)}"
-        return Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
+        view = Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
+        self._view_headers[view.text] = table.sam_headers
+        return view
 
     def _kept(self, nodes: Nodes, scope: Scope) -> Table:
         """A call's result, computed once unless it is a reader's."""

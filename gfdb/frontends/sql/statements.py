@@ -62,7 +62,8 @@ class Statement:
             return None
         if at(self.nodes, 0).word == "explain":
             return Table.of(relation.to_arrow_table())
-        return self.session.engine.table(relation, narrow=narrow)
+        table = self.session.engine.table(relation, narrow=narrow)
+        return table.with_headers(self.rewriter.last_headers) if "chrom" in table.columns else table
 
     def _act_on_folder(self) -> bool:
         """Do what DuckDB would do only in memory, or refuse it. False leaves it to DuckDB."""

@@ -1,0 +1,108 @@
+"""A features table as GFF3, GTF or BED."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gfdb.core.columns import as_text
+from gfdb.core.errors import TableError, excerpt
+from gfdb.core.schemas import TEXT, kinds
+from gfdb.core.table import Table
+from gfdb.formats.features import BED_EXTRAS, attribute, decoded, encoded
+from gfdb.formats.files import BED, GFF3, Format
+from gfdb.formats.joining import joined, text
+from gfdb.kernels.arrays import Bytes
+
+_OPTIONAL = ("strand", "type", "name", "attributes")
+
+
+def check_features(features: Table) -> Table:
+    present = [name for name in _OPTIONAL if name in features.columns]
+    return features.require("features", "chrom", "start", "stop", *present)
+
+
+def feature_encoder(features: Table, format: Format) -> Callable[[pa.RecordBatch], Bytes]:
+    # BED has as many fields in every line, so all features have blocks or none does.
+    has_blocks = (
+        format == BED
+        and "attributes" in features.columns
+        and all(
+            attribute(batch[0], "blockStarts").null_count == 0
+            for batch in features.batches(["attributes"])
+        )
+    )
+
+    def encode(batch: pa.RecordBatch) -> Bytes:
+        columns = {
+            name: batch[name] if name in batch.schema.names else pa.nulls(len(batch), TEXT)
+            for name in kinds()["features"].columns
+        }
+        start, stop = columns["start"].to_numpy(), columns["stop"].to_numpy()
+        for row in ((start < 1) | (stop < start - 1)).nonzero()[0][:1]:
+            raise TableError(
+                f"{features.label}: no feature can go from {start[row]} to {stop[row]}."
+            )
+        fields = _bed(has_blocks, **columns) if format == BED else _gff(format, **columns)
+        lines = joined(*(field.cast(TEXT).fill_null(".") for field in fields), between="\t")
+        is_broken = pc.not_equal(pc.count_substring_regex(lines, "[\t\r\n]"), len(fields) - 1)
+        for line in lines.filter(is_broken)[:1].to_pylist():
+            raise TableError(f"a feature holds a tab or line break; remove it: {excerpt(line)}.")
+        return as_text(joined(lines, "\n")).data
+
+    return encode
+
+
+def _bed(has_blocks: bool, start: pa.Array, attributes: pa.Array, **columns: Any) -> list[pa.Array]:
+    return [
+        columns["chrom"],
+        pc.subtract(start, 1),
+        columns["stop"],
+        columns["name"],
+        attribute(attributes, "score").fill_null("0"),
+        columns["strand"],
+        *(decoded(attribute(attributes, key)) for key in BED_EXTRAS if has_blocks),
+    ]
+
+
+def _gff(format: Format, attributes: pa.Array, name: pa.Array, **columns: Any) -> list[pa.Array]:
+    score, phase = attribute(attributes, "score"), attribute(attributes, "phase")
+    attributes = pc.replace_substring_regex(attributes, "(^|;)(score|phase)=[^;]*", "")
+    attributes = pc.ascii_ltrim(attributes, ";").fill_null("")
+    # A name that reading the file would not give is written out.
+    key = "Name" if format == GFF3 else "gene_id"
+    read = attribute(attributes, key)
+    read = pc.coalesce(read, attribute(attributes, "ID")) if format == GFF3 else read
+    label = encoded(name)
+    if format == GFF3:
+        is_new = pc.invert(pc.equal(decoded(read), name).fill_null(False))
+        renamed = pc.replace_substring_regex(attributes, "(^|;)Name=[^;]*", "")
+        renamed = joined(pc.ascii_trim(renamed, ";"), ";Name=", label)
+    else:
+        is_new, renamed = read.is_null(), joined("gene_id=", label, ";", attributes)
+    attributes = pc.ascii_trim(
+        pc.coalesce(pc.if_else(is_new, renamed, attributes), attributes), ";"
+    )
+    attributes = attributes if format == GFF3 else _as_gtf(attributes)
+    stop = pc.max_element_wise(columns["stop"], 1)
+    return [
+        encoded(columns["chrom"], "%") if format == GFF3 else columns["chrom"],
+        pa.nulls(len(name), TEXT),
+        columns["type"].fill_null("region"),
+        pc.min_element_wise(columns["start"], stop),  # a site between bases is the base before it
+        stop,
+        score,
+        columns["strand"],
+        phase,
+        pc.if_else(pc.equal(attributes, ""), text(None), attributes),
+    ]
+
+
+def _as_gtf(attributes: pa.Array) -> pa.Array:
+    quoted = pc.replace_substring_regex(attributes, r'\\?"', r'\\"')
+    # Each pass gives one more item of a list its own key.
+    while pc.match_substring_regex(quoted, "=[^;]*,").true_count:
+        quoted = pc.replace_substring_regex(quoted, "([^;=]*)=([^;,]*),", r"\1=\2;\1=")
+    quoted = pc.replace_substring_regex(quoted, "([^;=]+)=([^;]*);?", r'\1 "\2"; ')
+    return decoded(pc.ascii_rtrim(quoted, " "))
