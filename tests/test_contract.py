@@ -24,7 +24,8 @@ def example_of(name):
 
 
 def takes_tables(name):
-    return any(parameter.takes for parameter in catalog()[name].load().parameters.values())
+    _, positional, named = example_of(name)
+    return any(isinstance(value, TableName) for value in [*positional, *named.values()])
 
 
 every_operation = pytest.mark.parametrize("name", list(operations()))

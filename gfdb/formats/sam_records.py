@@ -28,7 +28,7 @@ from gfdb.kernels.formats.lines import PADDING
 BAM_MAGIC = b"BAM\1"
 HEADER_STEP = 1 << 16
 LEAST_LINE_BYTES = 22  # eleven fields, each with a tab or newline
-_HEADER_LINES = re.compile(rb"(?:@[^\n]*\n|[ \t]*\n)*")
+_HEADER_LINES = re.compile(rb"(?:@[^\n]*\n)*")
 _HEADER_LINE = re.compile(r"@CO(\t.*)?|@(HD|SQ|RG|PG)(\t[^\t]{2}:[^\t]*)+\t*")
 _FIELDS = {
     sam.QNAME: "the name must have 1 to 254 characters and not start with @",
@@ -65,10 +65,10 @@ def sam_header(path: Path) -> Header:
     text = ""
     for lines in read_lines(path, HEADER_STEP):
         own = lines.text[: _header_size(lines)]
-        for number, line in enumerate(own.decode().split("\n")):
-            if line.strip() and (fault := _header_fault(line)):
+        for number, line in enumerate(own.decode().split("\n")[:-1]):
+            if fault := _header_fault(line):
                 raise FormatError(f"{lines.place(number)}: {fault}: {excerpt(line)}.")
-            text += f"{line}\n" if line.strip() else ""
+        text += own.decode()
         if len(own) < len(lines.text):
             break
     names = re.findall(r"^@SQ.*?\tSN:([^\t\n]+)", text, re.MULTILINE)
@@ -140,6 +140,8 @@ def pack_lines(lines: Any, chroms: Ints, refuse: Callable[[int, str], GfdbError]
 
 
 def _explain(fault: int, fields: list[str]) -> str:
+    if not "".join(fields).strip():
+        return "the line is blank, which SAM forbids. Remove it."
     if fault == sam.TOO_FEW_FIELDS:
         return f"expected 11 fields with tabs between, found {len(fields)}: {excerpt(fields[0])}."
     read = f"read {excerpt(fields[0])}"

@@ -265,19 +265,13 @@ def _pack_line(text: Bytes, fields: Ints, chroms: Ints, data: Bytes, start: int)
 def pack_lines(
     text: Bytes, size: int, chroms: Ints, data: Bytes, stops: Ints
 ) -> tuple[int, int, int]:
-    """Write the records of `text[:size]` and where each ends; blank lines are passed over.
+    """Write the records of `text[:size]` and where each ends.
 
     Returns the number of records, the first fault, and where its line starts.
     """
     fields = np.empty(TAG + 1, np.int64)
     count = at = to = 0
     while at < size:
-        blank = at
-        while text[blank] in (SPACE, TAB):
-            blank += 1
-        if text[blank] == NEWLINE:
-            at = blank + 1
-            continue
         fields[0] = at
         for field in range(TAG):
             fields[field + 1] = _field_end(text, fields[field]) + 1
