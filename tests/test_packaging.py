@@ -25,7 +25,9 @@ def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path):
     assert "private" in shown.splitlines()[-5]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/sql.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/usage.md", "docs/sql.md", "docs/alignment.md", "docs/indexes.md"]
+)
 def test_the_examples_in_the_docs_run(page, shell, here):
     """Blocks marked `console`, `python` or `sql` run in order, on the demo's FASTQ files."""
     shell("demo", ".")

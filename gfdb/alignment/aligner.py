@@ -45,12 +45,14 @@ class Aligner(NamedTuple):
     scoring: Scoring
     mode: Mode
     band: int | None = None
+    shift: int = 0  # the band's middle, as target position less query position; from 0 to `band`
+    bonuses: tuple[int, int] = (0, 0)  # in local mode, for reaching the query's start, and its end
 
     def scores(self, queries: Letters, targets: Letters, pairs: Ints) -> Ints:
         """`pairs` has a row of query and target each. The band must be able to hold them."""
         # Of all against all, most pairs are unrelated, and their local scores fit in a byte.
         is_many = len(pairs) >= MANY * (len(queries.offsets) - 1)
-        if not (is_many and self.mode == "local" and self.band is None and self._step < 40):
+        if not (is_many and self.mode == "local" and self._step < 40):
             return self._run(queries, targets, pairs, traced=False).scores
         scores = self._run(queries, targets, pairs, traced=False, in_bytes=True).scores
         high = np.flatnonzero(scores > np.iinfo(np.int8).max - self.scoring.best)
@@ -132,7 +134,7 @@ class Aligner(NamedTuple):
         """How far from zero any of a pair's cells can be."""
         scoring, shorter = self.scoring, np.minimum(heights, widths)
         if self.mode == "local":
-            return shorter * scoring.best
+            return shorter * scoring.best + sum(self.bonuses)
         # A cell is no worse than the diagonal, and one gap to it.
         lowest = shorter * scoring.worst + abs(heights - widths) * scoring.gap_extend
         if self.band is None:
@@ -169,6 +171,8 @@ class Aligner(NamedTuple):
             scoring.gap_extend,
             get_args(Mode).index(self.mode),
             NO_BAND if self.band is None else min(self.band, NO_BAND),
+            self.shift,
+            *self.bonuses,
             lowest=3 * self._step - np.iinfo(dtype).max,
         )
 

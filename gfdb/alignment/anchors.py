@@ -8,6 +8,7 @@ from gfdb.alignment.scoring import Scoring
 from gfdb.core.columns import copy_slices, read_only
 from gfdb.core.executor import parallel_map
 from gfdb.core.progress import tracked
+from gfdb.index.suffix_sorting import gathered
 from gfdb.kernels.alignment import seeds
 from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.alignment.seeds import CLASS_SHIFT, MARGIN, NO_WORD, SEPARATOR, Seeding
@@ -26,8 +27,10 @@ class Seeder(NamedTuple):
     repeat_word: int  # low complexity is told by words of this length,
     repeat_window: int  # in a window of so many,
     repeat_pairs: int  # of which more than so many pairs are equal
-    least_alike: int
-    drop: int
+    least_alike: int  # around a word: equal letters plus letters of one class, of 48
+    least_anchor: int  # at most; a small search, whose hits score less, takes weaker anchors
+    indexed_letters: int  # queries are indexed in portions that stay in the cache
+    drop: int = 20  # how far an anchor's extension may fall below its best
 
     @property
     def letters(self) -> str:
@@ -37,6 +40,30 @@ class Seeder(NamedTuple):
     def letter_codes(self) -> list[int]:
         groups = enumerate(self.classes.split())
         return [number << CLASS_SHIFT | at for number, group in groups for at in range(len(group))]
+
+
+PROTEIN_SEEDER = Seeder(
+    classes="A ST C G P H KR DENQ ILVM FYW",
+    shapes=("11101", "1100101"),
+    like_words=19,
+    repeat_word=1,
+    repeat_window=12,
+    repeat_pairs=16,
+    least_alike=23,
+    least_anchor=40,
+    indexed_letters=1 << 19,
+)
+DNA_SEEDER = Seeder(
+    classes="A C G T",
+    shapes=("1" * 11,),
+    like_words=None,
+    repeat_word=3,
+    repeat_window=32,
+    repeat_pairs=62,
+    least_alike=46,
+    least_anchor=34,
+    indexed_letters=1 << 20,
+)
 
 
 class Anchors(NamedTuple):
@@ -71,7 +98,11 @@ class LaidOut(NamedTuple):
         starts = letters.offsets + MARGIN * np.arange(1, len(letters.offsets) + 1)
         codes = np.full(starts[-1] + MARGIN, SEPARATOR, np.uint8)
         copy_slices(
-            table.take(letters.data), letters.offsets[:-1], np.diff(letters.offsets), codes, starts
+            gathered(table, letters.data),
+            letters.offsets[:-1],
+            np.diff(letters.offsets),
+            codes,
+            starts,
         )
         return cls(read_only(codes), starts)
 

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from gfdb.alignment import statistics
 from gfdb.alignment.alphabets import Alphabet, guess_alphabet
-from gfdb.alignment.anchors import LaidOut, Seeder, find_anchors
-from gfdb.alignment.extension import Hits, extend_dna, extend_proteins, whole_pairs
+from gfdb.alignment.anchors import DNA_SEEDER, PROTEIN_SEEDER, LaidOut, Seeder, find_anchors
+from gfdb.alignment.dna_extension import extend_dna
+from gfdb.alignment.hits import Hits, whole_pairs
 from gfdb.alignment.pairing import PAIRS_PER_PIECE
+from gfdb.alignment.protein_extension import extend_proteins
 from gfdb.alignment.scoring import UNKNOWN, Scoring, choose_scoring, letter_codes
 from gfdb.alignment.sides import ALIGNMENTS, Side, alignment_rows, best_per_query, in_order
 from gfdb.core.columns import as_text, from_numbers, read_only
@@ -29,10 +31,8 @@ class Method(NamedTuple):
     target_scoring: Scoring
     statistics: statistics.Statistics
     seeder: Seeder
-    least_anchor: int  # at most; a small search, whose hits score less, takes weaker anchors
     extend: Callable[..., Hits]
     both_strands: bool
-    indexed_letters: int  # queries are indexed in portions that stay in the cache
 
 
 @functools.cache
@@ -44,19 +44,15 @@ def _method(alphabet: Alphabet) -> Method:
     if alphabet == "protein":
         blosum = choose_scoring(None, None, 11, 1, "BLOSUM62")
         blosum = with_others(blosum, blosum.codes[ord("X")])
-        seeder = Seeder(
-            "A ST C G P H KR DENQ ILVM FYW", ("11101", "1100101"), 17, 1, 12, 16, 23, 20
-        )
         return Method(
-            blosum, blosum, statistics.BLOSUM62_11_1, seeder, 42, extend_proteins, False, 1 << 19
+            blosum, blosum, statistics.BLOSUM62_11_1, PROTEIN_SEEDER, extend_proteins, False
         )
     # Other letters, as N, have different codes on the two sides, and so match nothing.
     plain = Scoring(
         letter_codes(["A", "C", "G", "TU"]), gap_open=5, gap_extend=2, match=2, mismatch=3
     )
-    seeder = Seeder("A C G T", ("1" * 11,), None, 3, 32, 62, 46, 20)
     sides = with_others(plain, 4), with_others(plain, 5)
-    return Method(*sides, statistics.DNA_2_3_5_2, seeder, 30, extend_dna, True, 1 << 20)
+    return Method(*sides, statistics.DNA_2_3_5_2, DNA_SEEDER, extend_dna, True)
 
 
 @operation()
@@ -115,7 +111,7 @@ def search(
                     least,
                 )
             else:
-                wanted = np.minimum(method.least_anchor, least)
+                wanted = np.minimum(method.seeder.least_anchor, least)
                 own = LaidOut.of(side.letters, method.seeder, method.scoring)
                 anchors = find_anchors(
                     own, laid_out, method.seeder, method.scoring, int(wanted.min())
@@ -145,7 +141,9 @@ def _portions(
 ) -> Iterator[pa.RecordBatch]:
     offsets, start = as_text(queries["sequence"]).offsets, 0
     while start < len(queries):
-        count = int(np.searchsorted(offsets, offsets[start] + method.indexed_letters)) - start
+        count = (
+            int(np.searchsorted(offsets, offsets[start] + method.seeder.indexed_letters)) - start
+        )
         count = max(count if most_rows is None else min(count, most_rows), 1)
         yield queries.slice(start, count)
         start += count

@@ -33,14 +33,16 @@ def translated(text: Bytes, table: Bytes) -> Bytes:
     return gathered(table, text)
 
 
+def is_dna(text: Bytes) -> bool | None:
+    """Whether nearly all letters are ACGTUN, judged by an even spread; none if there are none."""
+    counts = np.bincount(UPPER_CASE[text[:: len(text) // LETTERS_JUDGED + 1]], minlength=256)
+    counts[list(b"\0X-.")] = 0  # ends, masks and gaps tell nothing
+    bases, letters = counts[list(b"ACGTUN")].sum(), counts.sum()
+    return bool(bases >= LEAST_DNA_SHARE * letters) if letters else None
+
+
 def alphabet_of(*texts: Bytes) -> Alphabet:
-    """DNA if nearly all letters of each text are ACGTUN, judged by an even spread of them."""
-    for text in texts:
-        counts = np.bincount(UPPER_CASE[text[:: len(text) // LETTERS_JUDGED + 1]], minlength=256)
-        counts[list(b"\0X-.")] = 0  # ends, masks and gaps tell nothing
-        if counts[list(b"ACGTUN")].sum() < LEAST_DNA_SHARE * counts.sum():
-            return "text"
-    return "dna"
+    return "text" if False in map(is_dna, texts) else "dna"
 
 
 def comparable(text: Bytes, alphabet: Alphabet) -> Bytes:

@@ -12,7 +12,7 @@ from numba.extending import models, register_model
 
 from gfdb.kernels.arrays import Array
 from gfdb.kernels.jit import intrinsic, kernel
-from gfdb.kernels.registers import Register, address
+from gfdb.kernels.registers import Register, address, call_llvm
 
 _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
@@ -149,7 +149,8 @@ def store_bits(typing: Any, data: Any, index: Any, truths: Any) -> Any:
             pairs = zip(parts[::2], parts[1::2], strict=True)
             parts = [builder.shuffle_vector(*pair, order) for pair in pairs]
         bits = builder.bitcast(parts[0], ir.IntType(parts[0].type.count))
-        builder.store(bits, address(context, builder, data, *values[:2], bits.type), align=1)
+        pointer = address(context, builder, data, values[0], values[1], bits.type)
+        builder.store(bits, pointer, align=1)
 
     return types.void(data, types.int64, truths), emit
 
@@ -165,6 +166,16 @@ def where(typing: Any, truths: Any, chosen: Any, otherwise: Any) -> Any:
         return builder.select(values[0], first, second)
 
     return vector(truths, chosen, otherwise), emit
+
+
+@intrinsic
+def excess(typing: Any, first: Any, second: Any) -> Any:
+    """`max(first - second, 0)` in one instruction, for vectors with no negative lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, "usub.sat", first.llvm, *values)
+
+    return first(first, second), emit
 
 
 @intrinsic

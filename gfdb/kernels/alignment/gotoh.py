@@ -12,7 +12,7 @@ from gfdb.kernels.alignment.windows import has_goals, narrow
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.bits import trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
-from gfdb.kernels.simd import bitmask, fill, lanes_of, load, store, store_bits, where
+from gfdb.kernels.simd import bitmask, excess, fill, lanes_of, load, store, store_bits, where
 
 # A cell's trace is four masks with a bit per lane, packed one after the other.
 FROM_DIAGONAL, FROM_DELETION, DELETION_GOES_ON, INSERTION_GOES_ON = range(4)
@@ -48,16 +48,19 @@ class Sweep(NamedTuple):
 @inline
 def _left_edge(rules: Rules, row: int) -> int:
     """H before the first column, after `row` query letters."""
-    if row > rules.band:
+    if row > rules.band - rules.shift:
         return rules.lowest
-    return -rules.gap_open - row * rules.gap_extend if rules.mode < OVERLAP and row else 0
+    if row == 0:
+        return rules.start_bonus
+    return -rules.gap_open - row * rules.gap_extend if rules.mode < OVERLAP else 0
 
 
 @inline
 def _top_edge(rules: Rules, column: int) -> int:
-    if column > rules.band:
+    if column > rules.band + rules.shift:
         return rules.lowest
-    return -rules.gap_open - column * rules.gap_extend if rules.mode == GLOBAL and column else 0
+    is_gap = rules.mode == GLOBAL and column > 0
+    return -rules.gap_open - column * rules.gap_extend if is_gap else rules.start_bonus
 
 
 @inline
@@ -91,11 +94,12 @@ def advance(
     alignment's best row is not found.
     """
     edges = sweep.edges
-    first_end = group.steps if rules.mode == GLOBAL else 0
+    first_end, shortest = group.steps if rules.mode == GLOBAL else 0, group.rows
     for lane in range(group.used):
         first_end = min(first_end, group.widths[lane] - 1)
+        shortest = min(shortest, group.heights[lane])
     start = steps.start
-    if not len(trace) and not group.chained and rules.band == NO_BAND:
+    if not len(trace) and not group.chained and rules.band == NO_BAND and not rules.end_bonus:
         start = _rush(group, rules, sweep, steps.stop if rules.mode == LOCAL else first_end)
     for step in range(start, steps.stop):
         first, last = sweep.windows[step, 0], sweep.windows[step, 1]
@@ -122,7 +126,7 @@ def advance(
                 _offer(
                     sweep.ends, lane, edges[PEAK, lane], edges[PEAK_ROW, lane] + first + 1, column
                 )
-        elif step >= first_end:
+        if (rules.end_bonus and last >= shortest) if rules.mode == LOCAL else step >= first_end:
             _offer_borders(group, rules, sweep, step, first, last)
         _narrow(group, rules, sweep, step)
 
@@ -144,13 +148,15 @@ def _rush(group: Group, rules: Rules, sweep: Sweep, stop: int) -> int:
     for step in range(0, stop, RUSHED):
         first, last = sweep.windows[step, 0], min(sweep.windows[step, 1] + RUSHED - 1, group.rows)
         _start_step(group, rules, sweep, step, first, last)
-        if rules.uses_matrix:
-            for column in range(RUSHED):
-                scores = sweep.scores[column * room :]
-                score_column(group, rules, step + column, first, last, scores, sweep.spare)
-            _four_columns(group, rules, sweep, step, first, last, room, True)
+        for column in range(RUSHED * rules.uses_matrix):
+            scores = sweep.scores[column * room :]
+            score_column(group, rules, step + column, first, last, scores, sweep.spare)
+        if rules.uses_matrix and rules.mode == LOCAL:
+            _four_columns(group, rules, sweep, step, first, last, True, True)
+        elif rules.mode == LOCAL:
+            _four_columns(group, rules, sweep, step, first, last, False, True)
         else:
-            _four_columns(group, rules, sweep, step, first, last, room, False)
+            _four_columns(group, rules, sweep, step, first, last, rules.uses_matrix, False)
         sweep.windows[step + RUSHED - 1, 0], sweep.windows[step + RUSHED - 1, 1] = first, last
         _narrow(group, rules, sweep, step + RUSHED - 1)
     for lane in range(group.used * (rules.mode == LOCAL and stop > 0)):
@@ -166,10 +172,11 @@ def _four_columns(
     step: int,
     first: int,
     last: int,
-    room: int,
     uses_matrix: bool,
+    is_local: bool,
 ) -> None:
     cells, costs, lanes = sweep.cells, _costs(sweep.cells, rules), lanes_of(sweep.cells)
+    room = len(sweep.scores) // RUSHED
     # Each column's H and F from the row above; `corner` is the H to the left of the first.
     corner = load(sweep.edges[CORNER], 0)
     h0, h1 = fill(cells, _above(rules, step, first)), fill(cells, _above(rules, step + 1, first))
@@ -177,7 +184,8 @@ def _four_columns(
         fill(cells, _above(rules, step + 2, first)),
         fill(cells, _above(rules, step + 3, first)),
     )
-    f0, f1, f2, f3 = h0 - costs.gap, h1 - costs.gap, h2 - costs.gap, h3 - costs.gap
+    f0, f1 = max(h0 - costs.gap, costs.floor), max(h1 - costs.gap, costs.floor)
+    f2, f3 = max(h2 - costs.gap, costs.floor), max(h3 - costs.gap, costs.floor)
     t0, t1 = load(group.target, step * lanes), load(group.target, (step + 1) * lanes)
     t2, t3 = load(group.target, (step + 2) * lanes), load(group.target, (step + 3) * lanes)
     peak = load(sweep.edges[BEST], 0)
@@ -187,10 +195,10 @@ def _four_columns(
         p2 = h1 + _letter_scores(group, costs, sweep.scores, 2 * room, at, t2, uses_matrix)
         p3 = h2 + _letter_scores(group, costs, sweep.scores, 3 * room, at, t3, uses_matrix)
         corner = load(cells, 2 * at)
-        h0, deletion, f0 = _cell(costs, p0, load(cells, 2 * at + lanes), f0)
-        h1, deletion, f1 = _cell(costs, p1, deletion, f1)
-        h2, deletion, f2 = _cell(costs, p2, deletion, f2)
-        h3, deletion, f3 = _cell(costs, p3, deletion, f3)
+        h0, deletion, f0 = _cell(costs, p0, load(cells, 2 * at + lanes), f0, is_local)
+        h1, deletion, f1 = _cell(costs, p1, deletion, f1, is_local)
+        h2, deletion, f2 = _cell(costs, p2, deletion, f2, is_local)
+        h3, deletion, f3 = _cell(costs, p3, deletion, f3, is_local)
         store(cells, 2 * at, h3)
         store(cells, 2 * at + lanes, deletion)
         peak = max(peak, max(max(h0, h1), max(h2, h3)))
@@ -220,10 +228,15 @@ def _letter_scores(
 
 
 @inline
-def _cell(costs: Costs, paired: Any, deletion: Any, insertion: Any) -> tuple[Any, Any, Any]:
-    """A cell's H, with the E to its right and the F below it."""
-    best = max(max(max(paired, costs.floor), insertion), deletion)
-    opened = best - costs.gap
+def _cell(
+    costs: Costs, paired: Any, deletion: Any, insertion: Any, stays_positive: bool
+) -> tuple[Any, Any, Any]:
+    """A cell's H, with the E to its right and the F below it.
+
+    Where F `stays_positive`, it is the floor of a local alignment too, which saves a step.
+    """
+    best = max(max(paired if stays_positive else max(paired, costs.floor), insertion), deletion)
+    opened = excess(best, costs.gap) if stays_positive else best - costs.gap
     return best, max(deletion - costs.extend, opened), max(insertion - costs.extend, opened)
 
 
@@ -249,7 +262,8 @@ def _offer_borders(
             first if is_last_column and rules.mode == OVERLAP else max(top, first),
             min(height, last),
         ):
-            _offer(sweep.ends, lane, sweep.cells[2 * row * group.lanes + lane], row + 1, column)
+            score = sweep.cells[2 * row * group.lanes + lane] + rules.end_bonus
+            _offer(sweep.ends, lane, score, row + 1, column)
 
 
 @inline
@@ -308,7 +322,7 @@ def _column(
         at = row * lanes
         paired = diagonal + _letter_scores(group, costs, sweep.scores, 0, at, target, uses_matrix)
         diagonal, deletion = load(cells, 2 * at), load(cells, 2 * at + lanes)
-        best, right, below = _cell(costs, paired, deletion, insertion)
+        best, right, below = _cell(costs, paired, deletion, insertion, False)
         store(cells, 2 * at, best)
         store(cells, 2 * at + lanes, right)
         if traced:

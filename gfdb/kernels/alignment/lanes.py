@@ -43,6 +43,9 @@ class Rules(NamedTuple):
     gap_extend: int
     mode: int
     band: int
+    shift: int  # the diagonal in the middle of the band
+    start_bonus: int  # for a local alignment that has the query's first letter
+    end_bonus: int  # and its last
     lowest: int  # stands for minus infinity
 
 

@@ -119,12 +119,12 @@ def align_groups(
         clear_goals(sweep.goals)
         band, resting = trial_band(group, rules), resting - 1
         if band and resting < 0:
-            set_band(group, band, sweep.windows)
+            set_band(group, band, rules.shift, sweep.windows)
             start_ends(group, rules, sweep.ends)
             advance(group, rules, sweep, range(group.steps), trace[:0], np.int64(0))
             set_goals(group, rules, sweep.ends[SCORE], sweep.goals)
             resting = 0 if has_goals(sweep.goals) else RESTING_GROUPS
-        set_band(group, rules.band, sweep.windows)
+        set_band(group, rules.band, rules.shift, sweep.windows)
         start_ends(group, rules, sweep.ends)
         if len(trace):
             trace_group(group, rules, sweep, trace, ends, walks, paths)

@@ -78,6 +78,7 @@ def trace_group(
         if stop == group.steps:
             choose_ends(group, sweep.ends, walks)
             move(ends.reshape(-1), 0, walks.reshape(-1), 0, walks.size)
+            _take_off_bonus(group, rules, walks)
         for pair in range(1 if group.chained else group.used):
             _walk(
                 group,
@@ -91,6 +92,13 @@ def trace_group(
                 paths[pair],
             )
         top, stop = top - 1, starts[top]
+
+
+@inline
+def _take_off_bonus(group: Group, rules: Rules, walks: Ints) -> None:
+    for lane in range((group.used - 1) * group.chained, group.used):
+        walk, above = walks[0 if group.chained else lane], lane * group.rows * group.chained
+        walk[SCORE] -= rules.end_bonus * (walk[ROW] == above + group.heights[lane])
 
 
 @inline

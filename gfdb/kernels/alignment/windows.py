@@ -17,17 +17,18 @@ LEAST_SURE_SHARE = 0.3  # of a perfect score; below, too few cells die
 
 
 @subroutine
-def set_band(group: Group, band: int, windows: Array) -> None:
+def set_band(group: Group, band: int, shift: int, windows: Array) -> None:
     for step in range(group.steps):
-        last = min(step + band + 1, group.rows)
-        windows[step, 0], windows[step, 1] = min(max(step - band, 0), last), last
+        last = min(step - shift + band + 1, group.rows)
+        windows[step, 0], windows[step, 1] = min(max(step - shift - band, 0), last), last
 
 
 @inline
 def trial_band(group: Group, rules: Rules) -> int:
     """The band in which to find sure scores; 0 if the group is of no shape to be pruned."""
     is_square = abs(group.rows - group.steps) < group.rows // 4
-    is_plain = not group.chained and rules.band == NO_BAND and rules.matrix.itemsize > 1
+    is_plain = rules.band == NO_BAND and not (group.chained or rules.end_bonus)
+    is_plain &= rules.matrix.itemsize > 1  # scores in bytes may have overflowed
     return (4 + group.rows // 48) * (is_square and is_plain and group.rows >= LEAST_PRUNED_ROWS)
 
 

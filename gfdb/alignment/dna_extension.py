@@ -1,18 +1,12 @@
-"""The second stage of a search: from anchors to gapped alignments that score enough.
-
-`least` is, for each query, the score that its hits must reach.
-"""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+"""The second stage of a DNA search: from chains of anchors to gapped alignments."""
 
 import numpy as np
 import pyarrow as pa
 
 from gfdb.alignment.aligner import Aligned, Aligner
 from gfdb.alignment.anchors import Anchors
+from gfdb.alignment.hits import TRIAL_SHARE, Hits, bands_around, portions, windows
 from gfdb.alignment.scoring import Scoring
-from gfdb.core.columns import copy_slices, offsets_of, read_only
 from gfdb.core.schemas import TEXT
 from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.alignment.pairwise import (
@@ -25,78 +19,9 @@ from gfdb.kernels.alignment.pairwise import (
 from gfdb.kernels.alignment.seeds import link_anchors
 from gfdb.kernels.arrays import Ints
 
-TRIAL_BAND = 24
-TRIAL_SHARE = 0.7  # of the needed score, which the band around an anchor must hold
 CHAIN_REACH, CHAIN_DRIFT = 300, 48
 FIRST_MARGIN = 200  # how far beyond a chain's anchors its alignment is first looked for
 NEAR_EDGE = 100  # an alignment that ends this near the edge of its box may go on outside
-FILLER = ord("*")  # matches nothing
-MOST_WINDOW_LETTERS = 1 << 25  # copied at a time
-
-
-class Hits(NamedTuple):
-    pairs: Ints
-    aligned: Aligned
-
-    def take(self, rows: Ints) -> "Hits":
-        return Hits(
-            self.pairs[rows], Aligned(self.aligned.results[rows], self.aligned.cigars.take(rows))
-        )
-
-    @classmethod
-    def joined(cls, parts: list["Hits"]) -> "Hits":
-        pairs = np.concatenate([np.empty((0, 2), np.int64), *(part.pairs for part in parts)])
-        results = [
-            np.empty((0, RESULT_COLUMNS), np.int64),
-            *(part.aligned.results for part in parts),
-        ]
-        cigars = pa.concat_arrays([pa.array([], TEXT), *(part.aligned.cigars for part in parts)])
-        return cls(pairs, Aligned(np.concatenate(results), cigars))
-
-
-def whole_pairs(
-    queries: Letters,
-    targets: Letters,
-    pairs: Ints,
-    scoring: Scoring,
-    least: Ints,
-    sure: bool = False,
-) -> Hits:
-    """Each pair's best local alignment. Unless they are `sure` to be good, scores come first."""
-    aligner = Aligner(scoring, "local")
-    if not sure:
-        pairs = pairs[aligner.scores(queries, targets, pairs) >= least[pairs[:, 0]]]
-    hits = Hits(pairs, aligner.align(queries, targets, pairs))
-    return hits.take(np.flatnonzero(hits.aligned.scores >= least[pairs[:, 0]]))
-
-
-def extend_proteins(
-    queries: Letters, targets: Letters, anchors: Anchors, scoring: Scoring, least: Ints
-) -> Hits:
-    """Align whole each pair whose best anchor, or the band around it, looks good enough."""
-    anchors = anchors.take(
-        np.lexsort((anchors.diagonal, -anchors.score, anchors.target, anchors.query))
-    )
-    anchors = anchors.take(
-        np.diff(anchors.query * len(targets.offsets) + anchors.target, prepend=-1) != 0
-    )
-    scores, needed = anchors.score.copy(), TRIAL_SHARE * least[anchors.query]
-    lengths = np.diff(queries.offsets)[anchors.query]
-    for rows in _portions(np.flatnonzero(scores < needed), lengths):
-        # The whole query in every lane, and under it the part of the target on the diagonal.
-        some = anchors.take(rows)
-        windows = _windows(
-            targets,
-            some.target,
-            some.diagonal,
-            lengths[rows],
-            0,
-            np.diff(targets.offsets)[some.target],
-        )
-        trials = np.stack([some.query, np.arange(len(rows))], axis=1)
-        scores[rows] = Aligner(scoring, "local", TRIAL_BAND).scores(queries, windows, trials)
-    pairs = np.stack([anchors.query, anchors.target], axis=1)[scores >= needed]
-    return whole_pairs(queries, targets, pairs, scoring, least, sure=True)
 
 
 def extend_dna(
@@ -157,8 +82,7 @@ def _align_chains(
     )
     pairs = np.stack([anchors.query[firsts], anchors.target[firsts]], axis=1)
     is_sure = extreme(np.maximum, anchors.score) >= least[pairs[:, 0]]
-    # Few widths, as each needs its own call.
-    bands = 1 << np.ceil(np.log2((highest - lowest) // 2 + CHAIN_DRIFT)).astype(np.int64)
+    bands = bands_around(lowest, highest, CHAIN_DRIFT)
     results, cigars = (
         np.zeros((len(firsts), RESULT_COLUMNS), np.int64),
         np.full(len(firsts), "", object),
@@ -171,12 +95,10 @@ def _align_chains(
         lefts = tops + (lowest + highest) // 2
         for band in np.unique(bands[pending]).tolist():
             aligner = Aligner(scoring, "local", band)
-            for rows in _portions(pending[bands[pending] == band], heights):
-                down = _windows(
-                    queries, pairs[rows, 0], tops[rows], heights[rows], *bounds[rows, :2].T
-                )
-                across = _windows(
-                    targets, pairs[rows, 1], lefts[rows], heights[rows], *bounds[rows, 2:].T
+            for rows in portions(pending[bands[pending] == band], heights):
+                down = windows(queries, pairs[rows, 0], tops[rows], heights[rows], bounds[rows, :2])
+                across = windows(
+                    targets, pairs[rows, 1], lefts[rows], heights[rows], bounds[rows, 2:]
                 )
                 boxes = np.repeat(np.arange(len(rows)), 2).reshape(-1, 2)
                 doubted = ~is_sure[rows]
@@ -206,21 +128,3 @@ def _distinct(hits: Hits) -> Hits:
         order = np.lexsort((-hits.aligned.scores, *keys.T))
         hits = hits.take(order[np.diff(keys[order], axis=0, prepend=-1).any(axis=1)])
     return hits
-
-
-def _portions(rows: Ints, lengths: Ints) -> Iterator[Ints]:
-    cuts = np.flatnonzero(np.diff(np.cumsum(lengths[rows]) // MOST_WINDOW_LETTERS)) + 1
-    return iter(np.split(rows, cuts))
-
-
-def _windows(
-    source: Letters, rows: Ints, starts: Ints, lengths: Ints, low: Ints | int, high: Ints
-) -> Letters:
-    """Stretches of sequences, with FILLER wherever they reach outside `low` to `high`."""
-    offsets = offsets_of(lengths)
-    data = np.full(offsets[-1], FILLER, np.uint8)
-    first, stop = np.maximum(starts, low), np.minimum(starts + lengths, high)
-    inside = np.flatnonzero(stop > first)
-    spans = source.offsets[rows] + first, stop - first, offsets[:-1] + first - starts
-    copy_slices(source.data, spans[0][inside], spans[1][inside], data, spans[2][inside])
-    return Letters(read_only(data), read_only(offsets), source.codes)
