@@ -9,7 +9,17 @@ from pathlib import Path
 import gfdb
 from benchmarks.harness import GFDB, describe_machine, run
 
-JOBS = ["convert", "count", "samples", "lookup", "scalars", "alignment", "suffix_array", "search"]
+JOBS = [
+    "convert",
+    "bam",
+    "count",
+    "samples",
+    "lookup",
+    "scalars",
+    "alignment",
+    "suffix_array",
+    "search",
+]
 
 
 def main() -> None:

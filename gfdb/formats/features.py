@@ -24,6 +24,7 @@ from gfdb.formats.text_blocks import Lines, read_lines
 from gfdb.kernels.arrays import Flags
 
 BED_EXTRAS = ("thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts")
+MOST_TITLE_LINES = 5
 _NO_FEATURE = r'^("?#|[\s,;]*$|"?(track|browser)([ \t]+[a-zA-Z]|\s*$))'
 _SEQUENCES_START = re.compile(rb"^(##FASTA|>)", re.MULTILINE)
 _GFF_LINE = re.compile(rb"^(?!#)([^\t\n]*\t){3}\d+\t\d+\t", re.MULTILINE)
@@ -77,11 +78,9 @@ class _Rows:
         rows = from_text(data, np.append(0, np.flatnonzero(data == ord("\n")) + 1))
         self._lines = lines
         self._numbers = np.flatnonzero(~_flags(pc.match_substring_regex(rows, _NO_FEATURE)))
-        if lines.first_line == 1 and len(self._numbers):
-            first = rows[self._numbers[0]].as_py().split("\t")
-            headings = [first[at] for at in position_fields if at < len(first)]
-            if len(headings) == 2 and not re.search(r"\d", "".join(headings)):
-                self._numbers = self._numbers[1:]
+        if lines.first_line == 1:
+            first = rows.take(self._numbers[:MOST_TITLE_LINES]).to_pylist()
+            self._numbers = self._numbers[_title_lines(first, position_fields) :]
         rows = pc.ascii_trim_whitespace(rows.take(self._numbers))
         if (has_tabs := pc.match_substring(rows, "\t")).false_count:
             splits = -1 if position_fields[0] == 1 else 8  # GTF's attributes have spaces
@@ -119,6 +118,18 @@ class _Rows:
         for row in np.flatnonzero(is_bad)[:1]:
             found = excerpt(self._rows[row].as_py().replace("\t", " "), 100)
             raise FormatError(f"{self._lines.place(self._numbers[row])}: {problem}: {found}.")
+
+
+def _title_lines(lines: list[str], position_fields: tuple[int, int]) -> int:
+    """How many lines at the top are titles, or a row of headings, as spreadsheets have them."""
+    for count, line in enumerate(lines):
+        cells = line.strip().split("\t")
+        positions = [cells[at] for at in position_fields if at < len(cells)]
+        if len(positions) == 2 and not re.search(r"\d", "".join(positions)):
+            return count + 1
+        if len(re.findall(r"[\s,;]\"?-?\d+\b", line)) > 1:
+            break
+    return 0
 
 
 def _batch(lines: Lines, is_bed: bool, columns: list[str]) -> pa.RecordBatch:
