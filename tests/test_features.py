@@ -17,7 +17,8 @@ GTF = (
     '1\tlab\ttranscript\t5\t90\t.\t+\t.\tgene_id "g,1"; transcript_id "t1"; tag "a"; tag "b=c";\n'
     '1\tlab\tCDS\t10\t40\t0.5\t+\t2\tgene_id "g,1"; note "a; 5%"; level 2 ; # a comment\n'
 )
-GFF = "c%201\tlab\tgene\t5\t90\t.\t-\t.\tID=g1;Name=a%3Bb\nc2\tlab\tCDS\t7\t9\t.\t+\t0\tID=c; x=1,2;\n"
+GFF = "c%201\tlab\tgene\t5\t90\t.\t-\t.\tID=g1;Name=a%3Bb\n"
+GFF += "c2\tlab\tCDS\t7\t9\t.\t+\t0\tID=c; x=1,2;\n"
 BED = "chr1\t0\t100\tone\t5\t-\t10\t90\t0,0,255\t2\t10,20,\t0,80,\n"
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -58,6 +59,7 @@ SAVED = {
     "old Mac": lambda text: text.replace("\n", "\r"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "blank rows": lambda text: "\n" + text.replace("\n", "\t\t\n\t\t\n").rstrip(),
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "spaces": lambda text: text.replace("\t", "  "),
     "title and headings": lambda text: "My targets\n\nchrom\ta\tb\tstart\tend\n" + text,
     "quotes": lambda text: "".join(

@@ -1,9 +1,12 @@
 """SAM, BAM and CRAM, with htslib (through pysam and samtools) as the judge."""
 
 import gzip
+import hashlib
 import io
 import random
+import select
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -237,6 +240,21 @@ def test_cram_needs_its_own_reference(shell):
     Path("cut.cram").write_bytes(Path("x.cram").read_bytes()[:-38])
     with pytest.raises(gfdb.FormatError, match="truncated"):
         gfdb.read_sam("cut.cram")
+
+
+def test_cram_references_are_never_downloaded(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        digest = hashlib.md5(GENOME["one"].encode()).hexdigest()
+        Path(digest).write_text(GENOME["one"])
+        monkeypatch.setenv("REF_PATH", f"{Path.cwd()}/%s")
+        header = f"@SQ\tSN:one\tLN:5000\tM5:{digest}\tUR:{address}/genome.fa\n"
+        write("x.cram", "a\t0\tone\t5\t9\t2M\t*\t0\t0\tAC\tII\n", header)
+        assert address in header_of("x.cram")
+        monkeypatch.setenv("REF_PATH", f"{address}/%s")
+        with pytest.raises(gfdb.FormatError, match="never downloads"):
+            gfdb.read_sam("x.cram").collect()
+        assert not select.select([server], [], [], 0)[0]
 
 
 def test_samples_as_files_and_as_read_groups(shell):

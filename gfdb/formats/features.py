@@ -25,6 +25,7 @@ from gfdb.kernels.arrays import Flags
 
 BED_EXTRAS = ("thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts")
 MOST_TITLE_LINES = 5
+_NO_BREAK_SPACE = "\xa0".encode()
 _NO_FEATURE = r'^("?#|[\s,;]*$|"?(track|browser)([ \t]+[a-zA-Z]|\s*$))'
 _SEQUENCES_START = re.compile(rb"^(##FASTA|>)", re.MULTILINE)
 _GFF_LINE = re.compile(rb"^(?!#)([^\t\n]*\t){3}\d+\t\d+\t", re.MULTILINE)
@@ -74,7 +75,7 @@ class _Rows:
     """The lines of a block that are features, in fields."""
 
     def __init__(self, lines: Lines, position_fields: tuple[int, int]) -> None:
-        data = np.frombuffer(lines.text, np.uint8)
+        data = np.frombuffer(lines.text.replace(_NO_BREAK_SPACE, b" "), np.uint8)
         rows = from_text(data, np.append(0, np.flatnonzero(data == ord("\n")) + 1))
         self._lines = lines
         self._numbers = np.flatnonzero(~_flags(pc.match_substring_regex(rows, _NO_FEATURE)))
