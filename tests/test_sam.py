@@ -250,6 +250,7 @@ def test_cram_references_are_never_downloaded(monkeypatch):
         monkeypatch.setenv("REF_PATH", f"{Path.cwd()}/%s")
         header = f"@SQ\tSN:one\tLN:5000\tM5:{digest}\tUR:{address}/genome.fa\n"
         write("x.cram", "a\t0\tone\t5\t9\t2M\t*\t0\t0\tAC\tII\n", header)
+        Path(digest).unlink()
         assert address in header_of("x.cram")
         monkeypatch.setenv("REF_PATH", f"{address}/%s")
         with pytest.raises(gfdb.FormatError, match="never downloads"):

@@ -15,6 +15,7 @@ from gfdb.formats.files import BED, GFF3, Format
 from gfdb.formats.joining import joined, text
 from gfdb.kernels.arrays import Bytes
 
+_GENE_KEYS = ("locus_tag", "gene", "Parent", "ID")  # for the gene_id that GTF needs
 _OPTIONAL = ("strand", "type", "name", "attributes")
 
 
@@ -70,21 +71,7 @@ def _gff(format: Format, attributes: pa.Array, name: pa.Array, **columns: Any) -
     score, phase = attribute(attributes, "score"), attribute(attributes, "phase")
     attributes = pc.replace_substring_regex(attributes, "(^|;)(score|phase)=[^;]*", "")
     attributes = pc.ascii_ltrim(attributes, ";").fill_null("")
-    # A name that reading the file would not give is written out.
-    key = "Name" if format == GFF3 else "gene_id"
-    read = attribute(attributes, key)
-    read = pc.coalesce(read, attribute(attributes, "ID")) if format == GFF3 else read
-    label = encoded(name)
-    if format == GFF3:
-        is_new = pc.invert(pc.equal(decoded(read), name).fill_null(False))
-        renamed = pc.replace_substring_regex(attributes, "(^|;)Name=[^;]*", "")
-        renamed = joined(pc.ascii_trim(renamed, ";"), ";Name=", label)
-    else:
-        is_new, renamed = read.is_null(), joined("gene_id=", label, ";", attributes)
-    attributes = pc.ascii_trim(
-        pc.coalesce(pc.if_else(is_new, renamed, attributes), attributes), ";"
-    )
-    attributes = attributes if format == GFF3 else _as_gtf(attributes)
+    attributes = _named(attributes, name) if format == GFF3 else _as_gtf(attributes, name)
     stop = pc.max_element_wise(columns["stop"], 1)
     return [
         encoded(columns["chrom"], "%") if format == GFF3 else columns["chrom"],
@@ -99,7 +86,21 @@ def _gff(format: Format, attributes: pa.Array, name: pa.Array, **columns: Any) -
     ]
 
 
-def _as_gtf(attributes: pa.Array) -> pa.Array:
+def _named(attributes: pa.Array, name: pa.Array) -> pa.Array:
+    """With a Name, where reading them would not give the feature's own."""
+    read = decoded(pc.coalesce(attribute(attributes, "Name"), attribute(attributes, "ID")))
+    is_new = pc.not_equal(read.fill_null(""), name).fill_null(False)
+    others = pc.replace_substring_regex(attributes, "(^|;)Name=[^;]*", "")
+    return pc.if_else(
+        is_new, pc.ascii_ltrim(joined(others, ";Name=", encoded(name)), ";"), attributes
+    )
+
+
+def _as_gtf(attributes: pa.Array, name: pa.Array) -> pa.Array:
+    if (is_lacking := attribute(attributes, "gene_id").is_null()).true_count:
+        gene = pc.coalesce(*(attribute(attributes, key) for key in _GENE_KEYS), encoded(name))
+        added = pc.if_else(is_lacking, joined("gene_id=", gene, ";", attributes), attributes)
+        attributes = pc.coalesce(added, attributes)
     quoted = pc.replace_substring_regex(attributes, r'\\?"', r'\\"')
     # Each pass gives one more item of a list its own key.
     while pc.match_substring_regex(quoted, "=[^;]*,").true_count:

@@ -18,7 +18,15 @@ from gfdb.core.memory import empty
 from gfdb.core.parameters import Paths
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Batches, Table
-from gfdb.formats.files import BED, FEATURE_FORMATS, find_files, format_of
+from gfdb.formats.files import (
+    BED,
+    FEATURE_FORMATS,
+    MAPPING_FORMATS,
+    PARQUET,
+    find_files,
+    format_of,
+    shown,
+)
 from gfdb.formats.joining import joined, text
 from gfdb.formats.text_blocks import Lines, read_lines
 from gfdb.kernels.arrays import Flags
@@ -58,6 +66,8 @@ def features_table(files: Sequence[Path], label: str) -> Table:
 def _blocks(path: Path) -> Iterator[tuple[Lines, bool]]:
     """The lines before any sequences, and whether they are BED."""
     format, is_bed = format_of(path), None
+    if format in (*MAPPING_FORMATS, PARQUET):
+        raise FormatError(f"{shown(path)} is {format.name}, not GFF3, GTF or BED.")
     for lines in read_lines(path):
         if is_bed is None:
             is_bed = (

@@ -22,6 +22,7 @@ from gfdb.formats.cram import CRAM_MAGIC, cram_blocks, cram_header
 from gfdb.formats.files import (
     MAPPING_FORMATS,
     SAM,
+    TSV,
     file_size,
     find_files,
     format_by_suffix,
@@ -158,6 +159,8 @@ def _open(file: _File, reference: Table | None, may_pool: bool) -> _File:
         header = bam_header(file.path) if magic == BAM_MAGIC else cram_header(file.path)
     elif named in MAPPING_FORMATS and named != SAM and not magic.startswith(b"@"):
         raise FormatError(f"{shown(file.path)} is {'not ' + named.name if magic else 'empty'}.")
+    elif named and named not in (*MAPPING_FORMATS, TSV):
+        raise FormatError(f"{shown(file.path)} is {named.name}, not SAM, BAM or CRAM.")
     elif not (header := sam_header(file.path)).chroms and reference:
         text = merge_headers([header.text, _header_of(reference)])
         header = Header(text, list(sequence_lengths(text)))

@@ -78,14 +78,14 @@ def find_records(data: Bytes, size: int, offsets: Ints) -> int:
 
 @subroutine
 def hash_name(data: Bytes, start: int, stop: int) -> int:
-    """63 bits. Stored tables hold them as `fragment`, so they must not change."""
+    """62 bits. Stored tables hold them as `fragment`, so they must not change."""
     state = np.uint64(stop - start)
     for at in range(start, stop, 8):
         word = np.uint64(peek(data, at)) << np.uint64(8 * max(at + 8 - stop, 0))
         state = (state ^ state >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ state >> np.uint64(32) ^ word) * np.uint64(0xD6E8FEB86659FD93)
     state = (state ^ state >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    return np.int64(state >> np.uint64(1))  # type: ignore[return-value]
+    return np.int64(state >> np.uint64(2))  # type: ignore[return-value]
 
 
 @inline
