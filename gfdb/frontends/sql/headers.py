@@ -4,12 +4,12 @@ from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, split, walk
 
 _DESCRIBED = {"sample", "chrom", "mate_chrom"}
 _CLAUSES = {"select", "from", "where", "qualify", "window", "order", "limit", "offset", "using"}
-_MIXES_TABLES = {"union", "intersect", "except", "join", "pivot", "unpivot"}
+_MIXES_ROWS = {"union", "intersect", "except", "join", "pivot", "unpivot", "group"}
 
 
 def filtered_source(nodes: Nodes) -> Nodes:
     """The one table that a query picks rows from, if `sample` and `chrom` stay its own."""
-    if at(nodes, 0).word not in ("select", "from") or any(n.word in _MIXES_TABLES for n in nodes):
+    if at(nodes, 0).word not in ("select", "from") or any(n.word in _MIXES_ROWS for n in nodes):
         return []
     clauses: dict[str, list[Node]] = {}
     for index, node in enumerate(nodes):
