@@ -10,6 +10,7 @@ from benchmarks.harness import GFDB, WORK, remove, run
 
 EXAMPLE_GENOMES = Path("/usr/share/doc/ragout/examples")  # Debian's ragout-examples
 EXAMPLE_PROTEINS = Path("/usr/share/doc/mmseqs2/example-data")  # and mmseqs2-examples
+ART_PAIRS = "-ss", "HS25", "-p", "-l", 150, "-m", 400, "-s", 50, "-rs", 1, "-na"
 PEERS = Path(__file__).parent / "peers"
 
 
@@ -54,8 +55,7 @@ def illumina_pairs(genome: Path, suffix: str = ".fq.gz") -> list[Path]:
     """30x of 150-base pairs from ART."""
 
     def sequence(folder: Path) -> None:
-        options = "-ss HS25 -p -l 150 -f 30 -m 400 -s 50 -rs 1 -na".split()  # noqa: SIM905
-        run(["art_illumina", *options, "-i", genome, "-o", folder / "reads_"])
+        run(["art_illumina", *ART_PAIRS, "-f", 30, "-i", genome, "-o", folder / "reads_"])
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda file: run(["gzip", "-k", file]), list(folder.glob("*.fq"))))
 

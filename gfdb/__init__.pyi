@@ -176,6 +176,13 @@ def hamming_distance(a: Any, b: Any) -> Any:
     """The number of positions at which two equally long sequences differ, case aside."""
 
 @overload
+def index_reference(reference: Any, *, k: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Build the index of seeds that `map_reads` and `quantify` use, to store it and use it again."""
+@overload
+def index_reference(reference: Any, *, k: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Build the index of seeds that `map_reads` and `quantify` use, to store it and use it again."""
+
+@overload
 def inverse_bwt(transform: Expr) -> Expr:
     """The text that has this Burrows-Wheeler transform."""
 @overload
@@ -296,6 +303,13 @@ def lookup_kmers(kmers: Any, queries: Any, *, out: None = None, overwrite: bool 
 @overload
 def lookup_kmers(kmers: Any, queries: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give each sample's count of many k-mers at once, 0 where it has none."""
+
+@overload
+def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Literal['random', 'first', 'all', 'none'] = 'random', min_identity: float = 0.0, long: bool | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Map short or long reads, single or paired, to a reference. Unmapped reads keep their row."""
+@overload
+def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Literal['random', 'first', 'all', 'none'] = 'random', min_identity: float = 0.0, long: bool | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Map short or long reads, single or paired, to a reference. Unmapped reads keep their row."""
 
 @overload
 def maximal_matches(queries: Any, targets: Any, *, min_length: int = 20, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

@@ -14,7 +14,7 @@ from gfdb.core.executor import parallel_map
 from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Batches, Sample, Table
-from gfdb.kernels.arrays import Bytes
+from gfdb.kernels.arrays import Bytes, Flags
 from gfdb.kernels.sam_flags import REVERSE, SECONDARY, SUPPLEMENTARY
 from gfdb.store.fragments import KEY
 
@@ -30,11 +30,11 @@ def as_reads(table: Table) -> Table:
     dropped = kinds()["mappings"].columns.keys() - kinds()["reads"].columns.keys()
     schema = pa.schema([field for field in table.schema if field.name not in dropped])
 
-    def turned(columns: list[str]) -> Batches:
+    def primaries(columns: list[str]) -> Batches:
         needed = dict.fromkeys([*columns, "flag", *["sequence"] * ("quality" in columns)])
         return parallel_map(_turn_back, mappings.batches(list(needed)))
 
-    reads = Table(mappings.schema, turned, table.label)
+    reads = Table(mappings.schema, primaries, table.label)
 
     @functools.cache
     def has_repeats() -> bool:
@@ -43,7 +43,7 @@ def as_reads(table: Table) -> Table:
 
     def scan(columns: list[str]) -> Batches:
         is_parted = "fragment" in columns and has_repeats()
-        return _parted(reads).batches(columns) if is_parted else turned(columns)
+        return _parted(reads).batches(columns) if is_parted else primaries(columns)
 
     def samples() -> list[Sample] | None:
         known = table.samples()
@@ -69,24 +69,24 @@ def _turn_back(batch: pa.RecordBatch) -> pa.RecordBatch:
     is_primary = batch["flag"].to_numpy() & (SECONDARY | SUPPLEMENTARY) == 0
     batch = batch if is_primary.all() else batch.filter(is_primary)
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-    is_reverse = pa.array(batch["flag"].to_numpy() & REVERSE > 0)
+    is_reverse = batch["flag"].to_numpy() & REVERSE > 0
     for name in columns.keys() & {"sequence", "quality"}:
         column = batch[name].cast(TEXT)
         if batch["sequence"].null_count:  # SAM has no other way to write an empty read
             column = pc.if_else(batch["sequence"].is_null(), pa.scalar("", TEXT), column)
-        if is_reverse.true_count:
-            chosen = column.filter(is_reverse)
-            other = _complement(chosen) if name == "sequence" else pc.ascii_reverse(chosen)
-            column = pc.replace_with_mask(column, is_reverse, other)
-        columns[name] = column
+        columns[name] = turned(column, is_reverse, name == "sequence")
     return pa.record_batch(columns)
 
 
-def _complement(sequence: pa.Array) -> pa.Array:
-    from gfdb.kernels.sequence.letters import reverse_complement_rows
+def turned(column: pa.Array, is_reverse: Flags, are_bases: bool) -> pa.Array:
+    """Bases or qualities, with some rows as they are on the other strand."""
+    if not is_reverse.any():
+        return column
+    from gfdb.kernels.sequence.letters import turn_rows
     from gfdb.kernels.simd import VECTOR_BYTES
 
-    text = as_text(sequence)
+    text = as_text(column)
     result: Bytes = empty(len(text.data) + VECTOR_BYTES, np.uint8)
-    reverse_complement_rows(text, _COMPLEMENTS, result)
-    return from_text(result, text.offsets)
+    turn_rows(text, is_reverse, _COMPLEMENTS if are_bases else None, result)
+    valid = column.is_valid().to_numpy(zero_copy_only=False) if column.null_count else None
+    return from_text(result, text.offsets, valid)

@@ -1,4 +1,4 @@
-"""Radix sorting of record arrays by their wide `key`."""
+"""Radix sorting of record arrays by their wide `key`, and sorting of a few numbers."""
 
 import numpy as np
 
@@ -55,6 +55,20 @@ def _insertion_sort(rows: Array) -> None:
                 place -= 1
             set_key(rows, place, key)
             rows[place]["count"] = count
+
+
+@subroutine
+def shell_sort(numbers: Ints) -> None:
+    """In place and with little code, for the few numbers of one read. Quick if nearly sorted."""
+    gap = len(numbers)
+    while gap > 1:
+        gap = gap * 5 // 11 | 1 if gap > 12 else 1
+        for row in range(gap, len(numbers)):
+            number, place = numbers[np.uint64(row)], row
+            while place >= gap and number < numbers[np.uint64(place - gap)]:
+                numbers[np.uint64(place)] = numbers[np.uint64(place - gap)]
+                place -= gap
+            numbers[np.uint64(place)] = number
 
 
 @inline

@@ -28,6 +28,7 @@ STUDY = {
         "gfdb convert run -o study/reads",
         "gfdb count-kmers study/reads --k 31 -o study/kmers",
     ],
+    "Map the reads": ["gfdb map-reads study/reads study/genome -o study/mappings"],
     "Find the genes in the isolates": [
         "gfdb align study/genes study/isolates --mode semiglobal -o study/alignments",
     ],

@@ -20,6 +20,7 @@ from gfdb.kernels.alignment.gotoh import (
 from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, OVERLAP, Group, Rules
 from gfdb.kernels.arrays import Array, Bytes, Ints
 from gfdb.kernels.bits import move
+from gfdb.kernels.formats.numbers import write_byte, write_integer
 from gfdb.kernels.jit import inline, kernel, subroutine
 
 MATCHED, MISMATCHED, INSERTED, DELETED = range(4)
@@ -27,6 +28,7 @@ MATCHED, MISMATCHED, INSERTED, DELETED = range(4)
 PATH_LENGTH, LAST_MOVE = 3, 4
 WALK_COLUMNS = 5
 SAVED_PER_LEVEL = 16
+LONGEST_RUN = 11  # of a CIGAR, in bytes
 
 
 @subroutine
@@ -200,11 +202,12 @@ def write_cigar(path: Bytes, cigar: Bytes) -> tuple[int, int]:
         while at > 0 and max(path[at - 1], MISMATCHED) == kind:
             matches += path[at - 1] == MATCHED
             at, run = at - 1, run + 1
-        scale = 1
-        while scale * 10 <= run:
-            scale *= 10
-        while scale:
-            cigar[size], size, scale = ord("0") + run // scale % 10, size + 1, scale // 10
-        cigar[size] = ord("M") if kind == MISMATCHED else ord("I") if kind == INSERTED else ord("D")
-        size += 1
+        letter = ord("M") if kind == MISMATCHED else ord("I") if kind == INSERTED else ord("D")
+        size = write_run(cigar, size, run, letter)
     return size, matches
+
+
+@inline
+def write_run(cigar: Bytes, at: int, length: int, letter: int) -> int:
+    """Write one run of a CIGAR, unless it is empty, and return where the next goes."""
+    return write_byte(cigar, write_integer(cigar, at, length), letter) if length else at

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gfdb.kernels.arrays import Bytes, Floats, Ints, Text
-from gfdb.kernels.bits import count_ones, trailing_zeros
+from gfdb.kernels.arrays import Bytes, Flags, Floats, Ints, Text
+from gfdb.kernels.bits import count_ones, move, trailing_zeros
 from gfdb.kernels.jit import inline, kernel
 from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load, load_until, reverse, store, where
 
@@ -11,20 +11,26 @@ A_TO_T, C_TO_G = ord("A") ^ ord("T"), ord("C") ^ ord("G")
 
 
 @kernel
-def reverse_complement_rows(text: Text, table: Bytes, result: Bytes) -> bool:
-    """Write each row's other strand, by the `table` of complements; false if that lacks a letter.
+def turn_rows(text: Text, chosen: Flags | None, table: Bytes | None, result: Bytes) -> bool:
+    """Copy rows; the `chosen` ones, or all, backwards and by the `table` of complements, if any.
 
-    `result` needs VECTOR_BYTES of room after the text.
+    False if the table lacks a letter. `result` needs VECTOR_BYTES of room after the text.
     """
     data, offsets = text
     all_known = True
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
+        if chosen is not None and not chosen[row]:
+            move(result, start, data, start, stop - start)
+            continue
         for to in range(start, stop, VECTOR_BYTES):
             end = stop - (to - start)
             count = min(end - start, VECTOR_BYTES)
             if end >= VECTOR_BYTES:
                 letters = reverse(load(data, end - VECTOR_BYTES))
+                if table is None:
+                    store(result, to, letters)
+                    continue
                 lower = letters | 0x20
                 is_strong = lower | 4 == ord("g")
                 is_weak = (lower == ord("a")) | (lower == ord("t"))
@@ -33,7 +39,8 @@ def reverse_complement_rows(text: Text, table: Bytes, result: Bytes) -> bool:
                     store(result, to, where(is_weak, letters ^ A_TO_T, others))
                     continue
             for at in range(count):
-                result[to + at] = table[data[end - 1 - at]]
+                letter = data[end - 1 - at]
+                result[to + at] = letter if table is None else table[letter]
                 all_known &= result[to + at] != 0
     return all_known
 

@@ -1,0 +1,91 @@
+"""Mapping reads to a reference."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal, get_args
+
+from gfdb.core.declaration import operation
+from gfdb.core.executor import parallel_map
+from gfdb.core.parameters import Fraction, Seed
+from gfdb.core.sam_headers import header_for
+from gfdb.core.table import Batches, ReadsOrSequences, Sample, Sequences, Table
+from gfdb.kernels.mapping.pairing import Choice
+from gfdb.mapping.long_reads import place_long_reads
+from gfdb.mapping.pieces import Piece, lanes_of, with_reads_columns
+from gfdb.mapping.placed import Placed
+from gfdb.mapping.records import mapping_rows, mappings_schema
+from gfdb.mapping.reference import Reference, SeedIndex, open_reference
+from gfdb.mapping.short_reads import chance_score, learn_inserts, place_short_reads
+from gfdb.store.samples import for_each_sample, samples_of
+
+Multi = Literal["random", "first", "all", "none"]
+
+LONG_READ = 500  # a lane is of long reads if most of its bases are in reads longer than this
+
+
+@operation()
+def map_reads(
+    reads: ReadsOrSequences,
+    reference: Sequences,
+    *,
+    index: SeedIndex | None = None,
+    multi: Multi = "random",
+    min_identity: Fraction = 0.0,
+    long: bool | None = None,
+    seed: Seed = 0,
+) -> Table:
+    """Map short or long reads, single or paired, to a reference. Unmapped reads keep their row.
+
+    Insert sizes are learnt from each lane's first pairs. Reads stream, and their further columns
+    are kept. The reference and its index take about 4 bytes a base.
+
+    Args:
+        reads: Reads, or any sequences.
+        reference: DNA or RNA sequences with distinct names.
+        index: The stored `index_reference` of this reference; by default it is built anew.
+        multi: For a read with several equal places: one at `random`, or the `first`, with MAPQ 0;
+            `all`, the others as secondary records; or `none`, which leaves it unmapped.
+        min_identity: Drop places where a smaller share of the alignment's columns match.
+        long: Whether reads are long and noisy, as Nanopore's and PacBio's, and may be split into
+            supplementary records. By default, each lane's read lengths decide.
+        seed: With each read's name and bases, it seeds the random choice.
+
+    Example:
+        map_reads(reads, genome)
+    """
+    reads = with_reads_columns(reads)
+    target = open_reference(reference, index)
+    choice = Choice(get_args(Multi).index(multi), seed, min_identity, chance_score(target))
+
+    def map_sample(sample: Sample) -> Batches:
+        for place, pieces in mappers(sample.table, target, choice, long):
+            yield from parallel_map(
+                lambda piece, place=place: mapping_rows(piece, place(piece), target), pieces
+            )
+
+    samples, header = samples_of(reads, reads.columns), header_for(target.lengths)
+    return Table.stream(
+        mappings_schema(reads.schema),
+        lambda: for_each_sample(map_sample, samples, "mapping samples"),
+        sam_headers={sample.name: header for sample in samples},
+    )
+
+
+def mappers(
+    reads: Table, reference: Reference, choice: Choice, long: bool | None
+) -> Iterator[tuple[Callable[[Piece], Placed], Iterator[Piece]]]:
+    """For each lane of a sample, the function that suits its first reads, and all its pieces."""
+    for pieces in lanes_of(reads):
+        first = next(pieces)
+        if is_long(first) if long is None else long:
+            place = partial(place_long_reads, reference=reference, choice=choice)
+        else:
+            inserts = learn_inserts(first, reference)
+            place = partial(place_short_reads, reference=reference, inserts=inserts, choice=choice)
+        yield place, itertools.chain([first], pieces)
+
+
+def is_long(piece: Piece) -> bool:
+    lengths = piece.lengths
+    return not piece.has_mate.any() and 2 * lengths[lengths > LONG_READ].sum() > lengths.sum()
