@@ -20,6 +20,7 @@ FIELDS = {
     "index": "Text indexes",
     "alignment": "Alignment and search",
     "mapping": "Mapping",
+    "mapping_tables": "Tables from mappings",
     "simulate": "Simulation",
 }
 

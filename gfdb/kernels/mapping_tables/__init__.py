@@ -1,0 +1,1 @@
+"""Kernels for the tables that are made from mappings."""

@@ -1,0 +1,1 @@
+"""Tables from mappings: statistics, depth, pileups, variants and gene counts."""
