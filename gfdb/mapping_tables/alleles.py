@@ -24,7 +24,7 @@ class Alleles(NamedTuple):
     weights: Floats  # the Phred-scaled chance that all those reads are wrong
 
     def take(self, rows: Array) -> "Alleles":
-        return Alleles(*(column[rows] for column in self))
+        return self._make(column[rows] for column in self)
 
 
 def base_counts(window: Window) -> Array:
@@ -33,10 +33,10 @@ def base_counts(window: Window) -> Array:
     return np.asarray(bases[::2] + bases[1::2])
 
 
-def substitutions(window: Window, min_reads: int) -> Alleles:
+def substitutions(window: Window) -> Alleles:
     counts, known = base_counts(window), BASE_CODES[window.reference]
     is_other = (known != np.arange(NO_BASE, dtype=np.uint8)[:, None]) & (known != NO_BASE)
-    codes, offsets = np.divmod(np.flatnonzero((counts >= min_reads) & is_other), counts.shape[1])
+    codes, offsets = np.divmod(np.flatnonzero((counts > 0) & is_other), counts.shape[1])
     reads = counts[codes, offsets].astype(np.int64)
     return Alleles(
         places=offsets + window.places.start,
@@ -48,11 +48,9 @@ def substitutions(window: Window, min_reads: int) -> Alleles:
     )
 
 
-def indels(window: Window, reference: Bytes, min_reads: int) -> Alleles:
+def indels(window: Window, reference: Bytes) -> Alleles:
     """An indel's depth counts the reads that reach well past both ends of its repeat."""
     seen = window.indels
-    offsets = seen["key"][:, 0].astype(np.int64) - window.places.start
-    seen = seen[np.bincount(offsets)[offsets] >= min_reads]
     identities = seen.view(np.uint8).reshape(-1, seen.itemsize)[:, : -seen["weight"].itemsize]
     identities = np.ascontiguousarray(identities).view(f"S{identities.shape[1]}")[:, 0]
     _, firsts, owners, reads = np.unique(identities, True, True, True)
@@ -65,4 +63,4 @@ def indels(window: Window, reference: Bytes, min_reads: int) -> Alleles:
     spanning = cores.take(offsets + removed + distinct["slack"], mode="clip")
     depths = np.maximum(np.minimum(cores[offsets], spanning), reads)
     alleles = letters.view(f"S{LONGEST_INSERTION + 1}")[:, 0]
-    return Alleles(places, removed, alleles, reads, depths, weights).take(reads >= min_reads)
+    return Alleles(places, removed, alleles, reads, depths, weights)

@@ -61,7 +61,7 @@ def consensus(
             called = np.where(deleted > bases, some.reference, called)
             is_deep = bases + deleted >= min_depth
             letters[some.places.start : some.places.stop] = np.where(is_deep, called, ord("N"))
-            gaps = indels(some, known, 1)
+            gaps = indels(some, known)
             is_made = (2 * gaps.reads > gaps.depths) & is_deep[gaps.places - some.places.start]
             return gaps.take(is_made)
 
@@ -78,7 +78,8 @@ def consensus(
 def _with_indels(letters: Bytes, offsets: Ints, gaps: Alleles) -> Text:
     """Of indels that overlap, the first is made; at one place, the one with the most reads."""
     gaps = gaps.take(np.lexsort((-gaps.reads, gaps.places)))
-    pieces, growth, done = [], np.zeros(len(offsets), np.int64), 0
+    pieces: list[Bytes] = []
+    growth, done = np.zeros(len(offsets), np.int64), 0
     for place, removed, allele in zip(gaps.places, gaps.removed, gaps.letters, strict=True):
         if place >= done:
             pieces += letters[done : place + 1], np.frombuffer(allele[1:], np.uint8)

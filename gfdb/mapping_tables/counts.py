@@ -1,6 +1,7 @@
 """Fragments per gene."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -94,7 +95,7 @@ def count_features(
         votes, total = ByFragment(fragments.VOTE), len(genes.names)
         counts = fragments.elect_genes(np.empty(0, fragments.VOTE), np.zeros(1, np.int64), total)
         for_each(lambda batch: votes.add(_votes(*batch, rules)), enumerate(sample.table.batches()))
-        for some in votes.map(lambda *grouped: fragments.elect_genes(*grouped, total)):
+        for some in votes.map(partial(fragments.elect_genes, genes=total)):
             counts += some
         outcomes = np.array([counts[:total].sum(), *counts[list(REASONS.values())]])
         reasons = pa.array(["assigned", *REASONS], TEXT)

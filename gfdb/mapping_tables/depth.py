@@ -111,7 +111,11 @@ def coverage(
         before, until = np.hsplit(_sums_before(pile, borders, min_depth), 2)
         covered, bases = until - before
         lengths = np.where(ends > starts, ends - starts, np.nan)
-        measures = from_numbers(covered), from_floats(covered / lengths), from_floats(bases / lengths)
+        measures = (
+            from_numbers(covered),
+            from_floats(covered / lengths),
+            from_floats(bases / lengths),
+        )
         names = repeated(pile.name, len(stretches))
         yield pa.record_batch([names, *stretches.columns, *measures], schema)
 

@@ -18,7 +18,9 @@ from gfdb.mapping_tables.rows import cigars_of, fragment_keys, hash_text, intege
 from gfdb.store.spill import rereadable
 
 LEAST_SCORED_QUALITY = 15
-NOT_AN_END = sam_flags.UNMAPPED | sam_flags.SECONDARY | sam_flags.SUPPLEMENTARY | sam_flags.QC_FAILED
+NOT_AN_END = (
+    sam_flags.UNMAPPED | sam_flags.SECONDARY | sam_flags.SUPPLEMENTARY | sam_flags.QC_FAILED
+)
 _ENDS = pa.schema(dict.fromkeys(["molecule", "place", "score"], pa.int64()))
 _COPIES = """
     WITH molecules AS MATERIALIZED (
@@ -82,7 +84,11 @@ def _molecules(batch: pa.RecordBatch) -> Array:
 
 def _ends(batch: pa.RecordBatch, label: str) -> pa.RecordBatch:
     """For each mapped read, a hash of the sample, sequence, strand and position of its 5' end."""
-    flags, starts, cigars = integers(batch["flag"]), integers(batch["start"]), cigars_of(batch, label)
+    flags, starts, cigars = (
+        integers(batch["flag"]),
+        integers(batch["start"]),
+        cigars_of(batch, label),
+    )
     left, right = clipped_lengths(cigars)
     is_reverse = flags & sam_flags.REVERSE > 0
     ends = np.where(is_reverse, starts + cigars.spans - 1 + right, starts - left)

@@ -1,7 +1,6 @@
 """Which stretches of an annotation make up which gene."""
 
 import re
-from collections import defaultdict
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -33,7 +32,11 @@ class Genes(NamedTuple):
 
 def read_genes(features: Table, type: str | None, attribute: str | None) -> Genes:
     wanted = {"type": type is not None, "attributes": attribute is not None}
-    extras = [n for n in ("strand", "type", "name", "attributes") if n in features.columns or wanted.get(n)]
+    extras = [
+        n
+        for n in ("strand", "type", "name", "attributes")
+        if n in features.columns or wanted.get(n)
+    ]
     columns = ["chrom", "start", "stop", *extras]
     held = features.require("features", *columns).select(*columns).collect()
     if not len(held):
@@ -56,7 +59,7 @@ def read_genes(features: Table, type: str | None, attribute: str | None) -> Gene
         log.warning(f"{nameless:,} features lack the attribute {attribute}, and are left out.")
 
     genes = sorted({name for name in names if name is not None})
-    numbers = defaultdict(lambda: len(genes), {name: at for at, name in enumerate(genes)})
+    numbers = {name: at for at, name in enumerate([*genes, None])}
     owners = np.array([numbers[name] for name in names], np.int32)
     best = np.full(len(genes) + 1, OTHER_PART)
     np.minimum.at(best, owners, types)
@@ -83,7 +86,9 @@ def _gene_names(parts: pa.RecordBatch, rows: pa.RecordBatch) -> list[str | None]
     parents = dict(zip(identifiers, _values(rows, "Parent"), strict=True))
     aliases = dict(zip(identifiers, _values(rows, "gene_id"), strict=True))
     starts, stops = integers(parts["start"]), integers(parts["stop"])
-    own = zip(_values(parts, "Parent"), _values(parts, "ID"), parts["name"].to_pylist(), strict=True)
+    own = zip(
+        _values(parts, "Parent"), _values(parts, "ID"), parts["name"].to_pylist(), strict=True
+    )
     names: list[str | None] = []
     for row, (parent, identifier, name) in enumerate(own):
         top = parent or identifier

@@ -142,5 +142,5 @@ def _disagreement(lengths: Mapping[str, int], label: str, given: Genome) -> str:
     sizes = [f"{one[name]:,} bases" if name in one else "none" for one in (lengths, given.lengths)]
     return (
         f"{label} was not mapped to {given.label}: of sequence {name}, its header has "
-        f"{sizes[0]} and the reference {sizes[1]}. Give the reference that the reads were mapped to."
+        f"{sizes[0]} and the reference {sizes[1]}. Give the one that was mapped to."
     )

@@ -82,8 +82,9 @@ def spans_of(batch: pa.RecordBatch, label: str) -> tuple[Ints, Ints]:
 def check_shared_names(names: set[str], label: str, others: set[str], other_label: str) -> None:
     if names and others and not names & others:
         raise TableError(
-            f"{label} and {other_label} share no sequence name: one has {listing(sorted(names), 3)} "
-            f"and the other {listing(sorted(others), 3)}. Rename chrom in one of them."
+            f"{label} and {other_label} share no sequence name: one has "
+            f"{listing(sorted(names), 3)} and the other {listing(sorted(others), 3)}. "
+            "Rename chrom in one of them."
         )
 
 
@@ -146,7 +147,7 @@ def overlap_intervals(
             yield pa.record_batch([*rest.columns, *nulls], schema)
 
     def started(batch: pa.RecordBatch) -> tuple[pa.RecordBatch | None, Batches]:
-        """A thread makes a batch's first step. Few have more, and those are made as they are read."""
+        """A thread makes a batch's first step. Any others are made as they are read."""
         for key in keys:
             seen[key].update(batch[key].unique().drop_null().to_pylist())
         steps = join(batch)
@@ -158,7 +159,12 @@ def overlap_intervals(
             yield from others
         names = {key: set(held[key].unique().drop_null().to_pylist()) for key in keys}
         check_shared_names(seen["chrom"], left.label, names["chrom"], right.label)
-        if by_sample and seen["sample"] and names["sample"] and not seen["sample"] & names["sample"]:
+        if (
+            by_sample
+            and seen["sample"]
+            and names["sample"]
+            and not seen["sample"] & names["sample"]
+        ):
             raise TableError(
                 f"{left.label} and {right.label} share no sample. "
                 "Set same_sample to false to join across samples."

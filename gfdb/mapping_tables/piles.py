@@ -93,11 +93,16 @@ class Pile:
             self._events.add(events[:count].view(EVENT))
             if with_indels:
                 kinds = reads.cigars.operations & KIND_MASK
-                found = np.zeros(np.count_nonzero((kinds == INSERTION) | (kinds == DELETION)), INDEL)
+                found = np.zeros(
+                    np.count_nonzero((kinds == INSERTION) | (kinds == DELETION)), INDEL
+                )
                 indels.add(found[: find_indels(reads, places.origins, reference, found)])
 
         def step(span: range) -> Result:
-            counts, letters = self._tally(span, channels.CHANNELS), reference[span.start : span.stop]
+            counts, letters = (
+                self._tally(span, channels.CHANNELS),
+                reference[span.start : span.stop],
+            )
             pileup.add_reference_bases(counts, letters)
             return work(Window(span, counts, letters, indels.take(span)))
 
@@ -182,12 +187,13 @@ class Pile:
         """Any letters serve as a reference; those that most reads have make the fewest events."""
         letters = np.zeros(self.genome.size, np.uint8)
         for_each(
-            lambda some: pileup.paint_reference(self._reads(*some)[0], letters), self._base_batches()
+            lambda some: pileup.paint_reference(self._reads(*some)[0], letters),
+            self._base_batches(),
         )
         return np.frombuffer(plain_letters(letters), np.uint8)
 
     def _room(self, cigars: Cigars, places: Places, points: int) -> Ints:
-        """Space for a batch's events. An operation or a core makes one for each piece it touches."""
+        """Space for events. An operation or a core makes one for each piece that it touches."""
         spans = np.minimum(cigars.spans, places.limits - places.origins)
         pieces = len(cigars.operations) + len(spans) + (int(spans.sum()) >> PIECE_BITS) + 1
         return scratch("events", points + 2 * pieces, np.int64)

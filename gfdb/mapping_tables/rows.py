@@ -63,7 +63,8 @@ def fragment_keys(batch: pa.RecordBatch) -> Array:
     if "lane" in batch.schema.names:
         keys = keys + per_text(batch["lane"], hash_text)
     mixed: Array = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return mixed ^ (mixed >> np.uint64(32))
+    mixed ^= mixed >> np.uint64(32)
+    return mixed
 
 
 def cigars_of(batch: pa.RecordBatch, label: str) -> Cigars:

@@ -17,9 +17,9 @@ from gfdb.mapping_tables.piles import Filters, Pile, Window, for_each_pile
 from gfdb.mapping_tables.pileup import Phred
 
 GENOTYPES = {1: ["0", "1"], 2: ["0/0", "0/1", "1/1"]}
-LEAST_READS = 2
 # Errors repeat, so in deep data a small share of reads would pass for a heterozygote.
-LEAST_HETEROZYGOUS_FRACTION = 0.15
+LEAST_HETEROZYGOUS_FRACTION, SAMPLING_SLACK_READS = 0.2, 2
+HOMOZYGOUS_COST = 3  # a diploid has about twice as many variants on one copy as on both
 
 
 class Model(NamedTuple):
@@ -29,7 +29,7 @@ class Model(NamedTuple):
     stray: float  # at most, of a read without the allele that its genotype has throughout
 
 
-SNP, INDEL = Model(prior=30, stray=30), Model(prior=35, stray=15)
+SNP, INDEL = Model(prior=30, stray=30), Model(prior=35, stray=25)
 
 
 @operation()
@@ -38,8 +38,8 @@ def call_variants(
     reference: Sequences,
     *,
     ploidy: Annotated[int, Within(1, 2)] = 2,
-    min_quality: Annotated[float, Within(0)] = 15.0,
-    min_depth: Count = 2,
+    min_quality: Annotated[float, Within(0)] = 10.0,
+    min_depth: Count = 1,
     min_fraction: Fraction | None = None,
     min_base_quality: Phred = 13,
     min_mapq: Natural = 1,
@@ -47,8 +47,8 @@ def call_variants(
 ) -> Table:
     """Call each sample's SNPs and short indels, with a quality and a genotype.
 
-    Alleles are written as in VCF, with indels moved to the left. Each has a row of its own, and
-    needs two reads. The same records count as in `depth`. `-o calls.vcf` exports the table.
+    Alleles are written as in VCF, with indels moved to the left. Each has a row of its own. The
+    same records count as in `depth`. `-o calls.vcf` exports the table.
 
     Args:
         mappings: A mappings table, in any order.
@@ -73,7 +73,7 @@ def call_variants(
         assert letters is not None
 
         def window(some: Window) -> pa.RecordBatch | None:
-            snps, gaps = substitutions(some, LEAST_READS), indels(some, letters, LEAST_READS)
+            snps, gaps = substitutions(some), indels(some, letters)
             judged = (
                 _genotype(snps, SNP, ploidy, min_fraction),
                 _genotype(gaps, INDEL, ploidy, min_fraction),
@@ -111,10 +111,15 @@ def _genotype(
     """
     reads, others = alleles.reads, alleles.depths - alleles.reads
     fractions = reads / alleles.depths
-    costs = [alleles.weights, model.prior + others * np.minimum(alleles.weights / reads, model.stray)]
+    costs = [
+        alleles.weights,
+        model.prior + others * np.minimum(alleles.weights / reads, model.stray),
+    ]
     if ploidy == 2:
         mixed = model.prior + alleles.depths * 10 * np.log10(2)
-        costs.insert(1, np.where(fractions >= LEAST_HETEROZYGOUS_FRACTION, mixed, np.inf))
+        costs[1] += HOMOZYGOUS_COST
+        is_plausible = reads + SAMPLING_SLACK_READS >= LEAST_HETEROZYGOUS_FRACTION * alleles.depths
+        costs.insert(1, np.where(is_plausible, mixed, np.inf))
     copies, best = np.argmin(costs, axis=0), np.min(costs[1:], axis=0)
     is_called = copies > 0
     if min_fraction is not None:

@@ -36,7 +36,7 @@ def parse_cigars(text: Text, cigars: Cigars) -> int:
     for row in range(len(cigars.spans)):
         span = read_length = length = digits = 0
         for at in range(text.offsets[row], text.offsets[row + 1]):
-            letter = np.int64(text.data[np.uint64(at)])
+            letter = text.data[np.uint64(at)]
             if _ZERO <= letter < _ZERO + 10 and length <= LONGEST_OPERATION:
                 length, digits = 10 * length + letter - _ZERO, digits + 1
                 continue

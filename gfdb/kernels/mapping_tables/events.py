@@ -4,8 +4,6 @@ An event is 64 bits: `position << 24 | (length - 1) << 12 | channel << 7 | weigh
 a channel at each of its positions, and never crosses a multiple of 4,096.
 """
 
-import numpy as np
-
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.jit import inline, kernel
 
@@ -46,7 +44,7 @@ def block_events(
     count = 0
     for block, row in enumerate(rows):
         start, end = max(starts[block], firsts[row]), min(ends[block], limits[row])
-        count = add_stretch(events, count, start, end, np.int64(ALIGNED))
+        count = add_stretch(events, count, start, end, ALIGNED)
     return count
 
 

@@ -57,7 +57,7 @@ def quality_sums(quality: Text, least: int) -> Ints:
     for row in range(len(sums)):
         total = 0
         for at in range(quality.offsets[row], quality.offsets[row + 1]):
-            score = np.int64(quality.data[np.uint64(at)]) - _PHRED_ZERO
+            score = quality.data[np.uint64(at)] - _PHRED_ZERO
             total += score if score >= least else 0
         sums[row] = total
     return sums

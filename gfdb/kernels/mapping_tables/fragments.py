@@ -97,12 +97,12 @@ def elect_genes(votes: Array, offsets: Ints, genes: int) -> Ints:
     for group in range(len(offsets) - 1):
         reason, winner, best, doubt = UNMAPPED, 0, 0, UNSURE
         for at in range(offsets[group], offsets[group + 1]):
-            gene, end = np.int64(votes[at]["gene"]), np.int64(votes[at]["end"])
+            gene, end = votes[at]["gene"], votes[at]["end"]
             reason, doubt = min(reason, gene if gene < 0 else NO_FEATURE), doubt & end
             if gene >= 0:
                 ends[gene] |= 1 << (end & 1)
         for at in range(offsets[group], offsets[group + 1]):
-            gene = np.int64(votes[at]["gene"])
+            gene = votes[at]["gene"]
             if gene >= 0 and ends[gene]:
                 score, ends[gene] = 1 + (ends[gene] == 3), 0
                 if score >= best:

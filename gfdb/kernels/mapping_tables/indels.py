@@ -59,7 +59,8 @@ def find_indels(reads: Reads, origins: Ints, reference: Bytes, indels: Array) ->
                 while (
                     right < LONGEST_REPEAT
                     and behind + right < reads.limits[row]
-                    and reference[behind + right] == _letter(reads, reference, change, at, base, right)
+                    and reference[behind + right]
+                    == _letter(reads, reference, change, at, base, right)
                 ):
                     right += 1
                 indel = indels[count]

@@ -130,7 +130,7 @@ def pileup_events(reads: Reads, reference: Bytes, least: int, events: Ints) -> i
         if at < 0:
             continue
         core_start, core_end = core_of(reads, row)
-        count = add_stretch(events, count, core_start, core_end, np.int64(CORE))
+        count = add_stretch(events, count, core_start, core_end, CORE)
         last_counts = False
         for index in range(cigars.offsets[row], cigars.offsets[row + 1]):
             kind = cigars.operations[index] & KIND_MASK
@@ -148,7 +148,7 @@ def pileup_events(reads: Reads, reference: Bytes, least: int, events: Ints) -> i
                 at += length
                 last_counts = passes and start < at == end
             elif kind == INSERTION and last_counts:
-                count = add_point(events, count, at - 1, INSERTED + strand, np.int64(0))
+                count = add_point(events, count, at - 1, INSERTED + strand, 0)
                 last_counts = False
             base += length if kind & USES_READ else 0
     return count
