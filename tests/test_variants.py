@@ -45,6 +45,7 @@ def inserting(at):
             {},
             [(41, "G", "GCA", 12, 6, "0/1")],
         ),
+        ([(20, deleting(49)), (2, SNP)], {"ploidy": 1}, [(49, f"AT{BASES[50]}", "A", 22, 20, "1")]),
         # Reads that end inside the repeat say nothing against the deletion.
         ([(8, deleting(41)), (8, (BASES[:47], "47M"))], {}, [(41, "GCA", "G", 8, 8, "1/1")]),
     ],

@@ -45,9 +45,10 @@ _GFF_START = rb"(#.*\n)*([^\t\n]*\t){3}\d+\t\d+\t\S*\t[-+.?]\t"
 GFF3 = Format("GFF3", "features", (".gff3", ".gff"), b"##gff-version|" + _GFF_START)
 GTF = Format("GTF", "features", (".gtf",), b"#!genome-build|#gtf-version")
 BED = Format("BED", "features", (".bed",), rb"(track|browser) |(#.*\n)*[^\t\n]+\t\d+\t\d+\s")
+VCF = Format("VCF", "variants", (".vcf",))
 MAPPING_FORMATS, FEATURE_FORMATS = (SAM, BAM, CRAM), (GFF3, GTF, BED)
 READABLE = (*MAPPING_FORMATS, FASTQ, FASTA, PARQUET, TSV, CSV, *FEATURE_FORMATS)
-FORMATS = (*READABLE, BLAST)
+FORMATS = (*READABLE, BLAST, VCF)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"

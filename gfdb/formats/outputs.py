@@ -29,6 +29,7 @@ from gfdb.formats.files import (
     PARQUET,
     SAM,
     TSV,
+    VCF,
     Format,
     format_by_suffix,
     stem,
@@ -116,6 +117,8 @@ def write_table(
         written = _store(table, target, provenance, overwrite)
     elif target.format in (SAM, BAM):
         written = _export_mappings(table, target, overwrite)
+    elif target.format == VCF:
+        written = _export_variants(table, target, overwrite)
     else:
         written = _export(table, target, overwrite)
     if target.columns:
@@ -170,6 +173,25 @@ def _export_mappings(table: Table, target: Target, overwrite: bool) -> list[Path
             commit_file(file_path, path, overwrite)
             if suffix := indexes.get(path, ""):
                 commit_file(Path(f"{file_path}{suffix}"), Path(f"{path}{suffix}"), True)
+    return list(tables)
+
+
+def _export_variants(table: Table, target: Target, overwrite: bool) -> list[Path]:
+    """`.vcf.gz` is BGZF, which bcftools can index."""
+    from gfdb.formats import bgzf
+    from gfdb.formats.vcf import vcf_text
+
+    tables, is_bgzf = _parts(table, target), COMPRESSIONS.get(target.path.suffix.lower()) == "gz"
+    pack = bgzf.compress if is_bgzf else partial(_packed, target=target)
+    for path in tables:
+        check_file_target(path, overwrite)
+    with _staging_for(target) as stage:
+        for number, part in enumerate(tables.values()):
+            with (stage / str(number)).open("xb") as file:
+                file.writelines(parallel_map(pack, vcf_text(part)))
+                file.write(bgzf.END * is_bgzf)
+        for number, path in enumerate(tables):
+            commit_file(stage / str(number), path, overwrite)
     return list(tables)
 
 

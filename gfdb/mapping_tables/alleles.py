@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Bytes, Floats, Ints
-from gfdb.kernels.mapping_tables.events import BASES, CORE, WEIGHTS
+from gfdb.kernels.mapping_tables.events import BASES, CORE, DELETED, WEIGHTS
 from gfdb.kernels.mapping_tables.indels import LONGEST_INSERTION
 from gfdb.kernels.mapping_tables.pileup import BASE_CODES, LETTERS, NO_BASE
 from gfdb.mapping_tables.piles import Window
@@ -33,6 +33,10 @@ def base_counts(window: Window) -> Array:
     return np.asarray(bases[::2] + bases[1::2])
 
 
+def deletion_counts(window: Window) -> Array:
+    return np.asarray(window.counts[DELETED, :-1] + window.counts[DELETED + 1, :-1])
+
+
 def substitutions(window: Window) -> Alleles:
     counts, known = base_counts(window), BASE_CODES[window.reference]
     is_other = (known != np.arange(NO_BASE, dtype=np.uint8)[:, None]) & (known != NO_BASE)
@@ -43,7 +47,7 @@ def substitutions(window: Window) -> Alleles:
         removed=np.zeros(len(offsets), np.int64),
         letters=LETTERS[codes].view("S1"),
         reads=reads,
-        depths=counts[:, offsets].sum(axis=0, dtype=np.int64),
+        depths=counts[:, offsets].sum(axis=0, dtype=np.int64) + deletion_counts(window)[offsets],
         weights=window.counts[WEIGHTS + codes, offsets] + OTHER_BASES * reads,
     )
 

@@ -11,9 +11,8 @@ from gfdb.core.parameters import Count, Natural
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Mappings, Sequences, Table
 from gfdb.kernels.arrays import Bytes, Ints, Text
-from gfdb.kernels.mapping_tables.events import DELETED
 from gfdb.kernels.mapping_tables.pileup import LETTERS, NO_BASE
-from gfdb.mapping_tables.alleles import Alleles, base_counts, indels
+from gfdb.mapping_tables.alleles import Alleles, base_counts, deletion_counts, indels
 from gfdb.mapping_tables.piles import Filters, Pile, Window, for_each_pile
 from gfdb.mapping_tables.pileup import Phred
 
@@ -53,7 +52,7 @@ def consensus(
 
         def window(some: Window) -> Alleles:
             counts = base_counts(some)
-            deleted = some.counts[DELETED : DELETED + 2, :-1].sum(axis=0)
+            deleted = deletion_counts(some)
             most, bases = counts.max(axis=0), counts.sum(axis=0)
             is_tie = (counts == most).sum(axis=0) > 1
             called = LETTERS[np.where(is_tie, NO_BASE, counts.argmax(axis=0))]

@@ -1,7 +1,6 @@
 """Finding the reads and pairs that are copies of one molecule."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -71,7 +70,7 @@ def mark_duplicates(mappings: Mappings, *, remove: bool = False) -> Table:
         batch = replace_column(batch, "flag", from_numbers(flags))
         return batch.filter(~is_copy) if remove else batch
 
-    return replace(rows.map(rows.schema, mark), sam_headers=mappings.sam_headers)
+    return rows.map(rows.schema, mark)
 
 
 def _in_sample(batch: pa.RecordBatch, keys: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import re
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,8 @@ from gfdb.core.columns import from_numbers
 from gfdb.core.errors import TableError, listing, log
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
+from gfdb.formats.features import attribute as attribute_of
+from gfdb.formats.features import decoded
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.mapping_tables.intervals import IntervalIndex, spans_of
 from gfdb.mapping_tables.rows import integers, per_text
@@ -72,9 +73,8 @@ def read_genes(features: Table, type: str | None, attribute: str | None) -> Gene
 
 def _values(rows: pa.RecordBatch, key: str) -> list[str | None]:
     """Each row's value of an attribute; of several, the first."""
-    pattern = f"(?:^|;){re.escape(key)}=(?P<value>[^;,]+)"
-    values = pc.struct_field(pc.extract_regex(rows["attributes"], pattern), "value").to_pylist()
-    return [unquote(value) if value and "%" in value else value for value in values]
+    values = attribute_of(rows["attributes"], re.escape(key))
+    return list(decoded(pc.replace_substring_regex(values, ",.*", "")).to_pylist())
 
 
 def _gene_names(parts: pa.RecordBatch, rows: pa.RecordBatch) -> list[str | None]:
