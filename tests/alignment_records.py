@@ -125,7 +125,7 @@ def samtools_depth(bam, *options):
 
 
 def samtools_pileup(bam, *options):
-    """Rows of chrom, position, strand, A, C, G, T, insertions and deletions."""
+    """Rows of chrom, position, and the counts of both strands and of the reverse one."""
     fixed = "-A", "-B", "-x", "-d", 0, "--reverse-del"
     rows = []
     for line in peer("samtools", "mpileup", *fixed, *options, bam).splitlines():
@@ -135,8 +135,14 @@ def samtools_pileup(bam, *options):
         for change, rest in zip(pieces[1::2], pieces[2::2], strict=True):
             inserted += calls[-1] * change.startswith("+")
             calls += rest[abs(int(change)) :]
-        for strand, bases, others in ("+", "ACGT", "N*>"), ("-", "acgt", "n#<"):
-            insertions = sum(map(inserted.count, bases + others))
-            counts = *map(calls.count, bases), insertions, calls.count(others[1])
-            rows += [(chrom, int(position), strand, *counts)] * any(counts)
+        forward, reverse = (
+            [
+                *map(calls.count, bases),
+                sum(map(inserted.count, bases + others)),
+                calls.count(others[1]),
+            ]
+            for bases, others in (("ACGT", "N*>"), ("acgt", "n#<"))
+        )
+        totals = [one + other for one, other in zip(forward, reverse, strict=True)]
+        rows += [(chrom, int(position), *totals, *reverse)] * any(totals)
     return rows

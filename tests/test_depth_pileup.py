@@ -20,7 +20,7 @@ from tests.alignment_records import (
 # The second sequence crosses a window's border, and the third has no reads.
 GENOME = random_genome({"chr1": 64_000, "chr2": 4000, "bare": 70, "tiny": 600})
 REFERENCE = as_sequences(GENOME)
-COUNTS = "chrom", "position", "strand", "A", "C", "G", "T", "insertions", "deletions"
+COUNTS = pl.exclude("sample", "ref")
 CONFIDENT = "(FROM rows WHERE mapq >= 20 AND fragment % 3 <> flag % 3)"
 
 

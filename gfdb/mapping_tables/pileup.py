@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import from_numbers, from_text
+from gfdb.core.columns import from_numbers, from_rows
 from gfdb.core.declaration import operation
 from gfdb.core.memory import empty
 from gfdb.core.parameters import Natural, Within
@@ -17,7 +17,7 @@ from gfdb.mapping_tables.genome import constant
 from gfdb.mapping_tables.piles import Filters, Pile, Window, for_each_pile
 
 Phred = Annotated[int, Within(0, 93)]
-_STRANDS = np.frombuffer(b"+-", np.uint8)
+COUNT_COLUMNS = 12
 
 
 @operation()
@@ -29,10 +29,11 @@ def pileup(
     min_mapq: Natural = 0,
     merge_mates: bool = True,
 ) -> Table:
-    """Count the A, C, G, T, insertions and deletions at each position, on each strand.
+    """Count the A, C, G, T, insertions and deletions at each position, and by strand.
 
-    The same records count as in `depth`. A position and strand where nothing counts has no row.
-    With `merge_mates=false` it equals `samtools mpileup -A -B -x -d 0`.
+    `A` counts both strands, and `A_reverse` the reverse one alone. The same records count as in
+    `depth`, and a position where nothing counts has no row. With `merge_mates=false` it equals
+    `samtools mpileup -A -B -x -d 0`.
 
     Args:
         mappings: A mappings table, in any order.
@@ -49,16 +50,15 @@ def pileup(
 
     def rows(pile: Pile) -> Iterator[pa.RecordBatch | None]:
         def window(some: Window) -> pa.RecordBatch | None:
-            # An odd number of cache lines, so that the columns do not evict each other.
-            columns = empty(8 * (2 * len(some.places) + 8), np.int64).reshape(8, -1)
-            if not (count := pileup_rows(some.counts, len(some.places), columns)):
+            size = len(some.places)
+            offsets, columns = empty(size, np.int64), empty(COUNT_COLUMNS * size, np.int64)
+            counts = columns.reshape(COUNT_COLUMNS, size)
+            if not (count := pileup_rows(some.counts, offsets, counts)):
                 return None
-            offsets, strands, *counts = columns[:, :count]
-            each = np.arange(count + 1)
-            ref = from_text(some.reference[offsets], each) if reference else pa.nulls(count, TEXT)
+            offsets = offsets[:count]
+            ref = from_rows(some.reference[offsets, None]) if reference else pa.nulls(count, TEXT)
             keys = constant(pile.name, count), *pile.genome.locate(offsets + some.places.start)
-            strand = from_text(_STRANDS[strands], each)
-            return pa.record_batch([*keys, ref, strand, *map(from_numbers, counts)], schema)
+            return pa.record_batch([*keys, ref, *map(from_numbers, counts[:, :count])], schema)
 
         return pile.bases(window, with_indels=False)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import as_text, from_numbers, read_only
+from gfdb.core.columns import as_text, from_numbers, is_constant, read_only
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.memory import empty, scratch
 from gfdb.core.table import Sample, Table
@@ -46,6 +46,8 @@ def integers(column: pa.Array, null: int = 0) -> Array:
 
 def per_text(column: pa.Array, number: Callable[[Any], int]) -> Ints:
     """A number for each row of a column with few distinct texts. NULL is passed as None."""
+    if len(column) == 0 or is_constant(column):
+        return np.full(len(column), number(column[0].as_py()) if len(column) else 0, np.int64)
     runs = run_starts(as_text(column))
     heads = column.take(from_numbers(runs[:-1])).dictionary_encode(null_encoding="encode")
     numbers = np.array([number(text) for text in heads.dictionary.to_pylist()], np.int64)

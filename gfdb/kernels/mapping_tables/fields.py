@@ -4,7 +4,7 @@ import numpy as np
 
 from gfdb.kernels.arrays import Flags, Ints, Text
 from gfdb.kernels.jit import kernel
-from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load_until
+from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load
 
 _HITS_TAG = np.frombuffer(b"NH:i:", np.uint8)
 _TAB, _ONE, _PHRED_ZERO = ord("\t"), ord("1"), ord("!")
@@ -12,18 +12,18 @@ _TAB, _ONE, _PHRED_ZERO = ord("\t"), ord("1"), ord("!")
 
 @kernel
 def run_starts(text: Text) -> Ints:
-    """The rows that differ from the row before, and then the number of rows."""
+    """Rows that start runs of equal texts, and then the number of rows. Long texts stand alone."""
     data, offsets = text
-    starts, count = np.zeros(len(offsets), np.int64), 1
+    starts, count = np.empty(len(offsets), np.int64), 1
+    starts[0] = 0
     for row in range(1, len(offsets) - 1):
         before, at, end = offsets[row - 1], offsets[row], offsets[row + 1]
         differences = (end - at) ^ (at - before)
-        step = 0
-        while step < end - at and not differences:
-            earlier = load_until(data, before + step, at)
-            differences = bitmask(earlier != load_until(data, at + step, end))
-            step += VECTOR_BYTES
-        starts[count] = row
+        if end - at < VECTOR_BYTES and at + VECTOR_BYTES <= len(data):
+            differences |= bitmask(load(data, before) != load(data, at)) & (1 << end - at) - 1
+        else:
+            differences = 1
+        starts[np.uint64(count)] = row
         count += differences != 0
     starts[count] = len(offsets) - 1
     return starts[: count + 1]

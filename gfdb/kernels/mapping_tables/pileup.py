@@ -40,6 +40,7 @@ EDGE = 8  # so near a read's end, aligners write an indel as mismatches or a cli
 EDGE_WEIGHT = 15
 ASSUMED_QUALITY = 30  # of the bases of a read without qualities
 READS_AHEAD = 8
+_REPORTED = (BASES, BASES + 2, BASES + 4, BASES + 6, INSERTED, DELETED)
 
 
 class Reads(NamedTuple):
@@ -185,20 +186,24 @@ def add_reference_bases(counts: Array, reference: Bytes) -> None:
 
 
 @kernel
-def pileup_rows(counts: Array, size: int, columns: Array) -> int:
-    """Write a row for each position and strand with any count, and return their number.
+def pileup_rows(counts: Array, offsets: Ints, columns: Array) -> int:
+    """Write the offsets that have any count, and return their number.
 
-    The rows of `columns` take the offset, the strand, A, C, G, T, insertions and deletions.
+    `columns` takes their A, C, G, T, insertions and deletions, then those of the reverse strand.
     """
+    offsets.fill(0)
+    for channel in _REPORTED:
+        forward, reverse = counts[channel], counts[channel + 1]
+        for at in range(len(offsets)):
+            offsets[at] |= forward[at] | reverse[at]
     rows = 0
-    for at in range(size):
-        for strand in range(2):
-            inserted, deleted = counts[INSERTED + strand, at], counts[DELETED + strand, at]
-            columns[0, rows], columns[1, rows] = at, strand
-            columns[6, rows], columns[7, rows] = inserted, deleted
-            seen = inserted | deleted
-            for code in range(NO_BASE):
-                columns[2 + code, rows] = counts[BASES + 2 * code + strand, at]
-                seen |= counts[BASES + 2 * code + strand, at]
-            rows += seen != 0
+    for at in range(len(offsets)):
+        is_seen, offsets[rows] = offsets[at] != 0, at
+        rows += is_seen
+    for column, channel in enumerate(_REPORTED):
+        forward, reverse = counts[channel], counts[channel + 1]
+        totals, reverses = columns[column], columns[column + len(_REPORTED)]
+        for row in range(rows):
+            source = np.uint64(offsets[row])
+            totals[row], reverses[row] = forward[source] + reverse[source], reverse[source]
     return rows

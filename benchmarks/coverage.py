@@ -1,0 +1,84 @@
+"""Depth, pileups and gene counts from a stored table, against samtools and featureCounts."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import gfdb
+from benchmarks.harness import GFDB, THREADS, WORK, Measured, race, remove, run, speed
+from benchmarks.inputs import illumina_pairs, large_genome, made
+
+GENES, EXONS_PER_GENE = 10_000, 5
+
+
+def rows() -> Iterator[str]:
+    genome, folder = large_genome(), made("large-mappings", _map)
+    # gfdb reads either order. samtools needs the sorted file, and featureCounts prefers the other.
+    tables = {"read order": folder / "by-read", "position order": folder / "by-position"}
+    bam, annotation = folder / "by-position.bam", folder / "genes.gtf"
+
+    def against(
+        job: str, ours: list[object], name: str, theirs: list[object], target: int
+    ) -> list[str]:
+        contenders = [partial(_gfdb, ours[0], table, *ours[1:]) for table in tables.values()]
+        *measured, peer = race(*contenders, partial(run, theirs))
+        return [
+            speed(f"{job}, 10M rows on 50 Mb, in {order}", one, name, peer, target)
+            for order, one in zip(tables, measured, strict=True)
+        ]
+
+    command = ["samtools", "depth", "-aa", "-s", "-@", THREADS, "-o", "depth.tsv", bam]
+    results = against("Depth", ["depth"], "samtools depth", command, 2)
+    digest = "SELECT count(*), sum(hash(chrom, position, depth)) FROM {}"
+    _check(digest, "depth.tsv", "names = ['chrom', 'position', 'depth']")
+    yield from results
+
+    command = ["samtools", "mpileup", "-A", "-B", "-d", 0, "-f", genome, "-o", "pileup.tsv", bam]
+    yield from against("Pileup", ["pileup", "--reference", genome], "samtools mpileup", command, 3)
+    remove(WORK / "pileup.tsv")
+
+    command = ["featureCounts", "-T", THREADS, "-p", "--countReadPairs", "-a", annotation]
+    command += "-o", "counts.tsv", folder / "by-read.bam"
+    ours = ["count-features", annotation, "--output", "counts"]
+    results = against("Gene counts", ours, "featureCounts", command, 2)
+    digest = "SELECT count(*), sum(hash(feature, value::BIGINT)) FROM {}"
+    _check(digest, "counts.tsv", "skip = 2, names = [feature, a, b, c, d, e, value]")
+    yield from results
+
+
+def _gfdb(command: str, table: Path, *arguments: object) -> Measured:
+    return run([*GFDB, command, table, *arguments, "-o", remove(WORK / "from-mappings")])
+
+
+def _check(digest: str, name: str, layout: str) -> None:
+    file = f"read_csv($path, header = false, delim = '\t', {layout})"
+    theirs = gfdb.sql(digest.format(file), {"path": str(WORK / name)}).fetchall()
+    ours = gfdb.sql(digest.format("ours"), ours=WORK / "from-mappings").fetchall()
+    assert ours == theirs, f"{name} disagrees"
+    remove(WORK / name)
+
+
+def _map(folder: Path) -> None:
+    genome, bam = large_genome(), folder / "by-position.bam"
+    run([*GFDB, "map-reads", *illumina_pairs(genome), genome, "-o", folder / "by-read"])
+    run([*GFDB, "convert", folder / "by-read", "-o", bam])
+    run([*GFDB, "convert", bam, "-o", folder / "by-position"])
+    run(["samtools", "collate", "-@", THREADS, "-l", 6, "-o", folder / "by-read.bam", bam])
+    _annotate(folder / "genes.gtf")
+
+
+def _annotate(path: Path) -> None:
+    """Random genes that cover about a quarter of the genome, and sometimes each other."""
+    random = np.random.default_rng(1)
+    steps = random.integers(100, 500, (GENES, 2 * EXONS_PER_GENE))
+    borders = random.integers(0, 49_990_000, (GENES, 1)) + steps.cumsum(axis=1)
+    line = 'chr1\t.\texon\t{}\t{}\t.\t{}\t.\tgene_id "gene{}";\n'
+    path.write_text(
+        "".join(
+            line.format(start, stop, "+-"[gene % 2], gene)
+            for gene, own in enumerate(borders)
+            for start, stop in own.reshape(-1, 2)
+        )
+    )
