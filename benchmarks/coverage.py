@@ -1,4 +1,4 @@
-"""Depth, pileups and gene counts from a stored table, against samtools and featureCounts."""
+"""Depth, pileups, gene counts and variants, against samtools, featureCounts and bcftools."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import gfdb
-from benchmarks.harness import GFDB, THREADS, WORK, Measured, race, remove, run, speed
-from benchmarks.inputs import illumina_pairs, large_genome, made
+from benchmarks.harness import GFDB, THREADS, WORK, Measured, race, remove, row, run, speed
+from benchmarks.inputs import ecoli, illumina_pairs, large_genome, made
 
 GENES, EXONS_PER_GENE = 10_000, 5
 
@@ -46,6 +46,49 @@ def rows() -> Iterator[str]:
     digest = "SELECT count(*), sum(hash(feature, value::BIGINT)) FROM {}"
     _check(digest, "counts.tsv", "skip = 2, names = [feature, a, b, c, d, e, value]")
     yield from results
+    yield from _variants(1)
+    yield from _variants(2)
+
+
+def _variants(ploidy: int) -> Iterator[str]:
+    folder = made(f"variants-{ploidy}", partial(_sequence_strain, ploidy=ploidy))
+    genome, bam = folder / "genome.fa", folder / "reads.bam"
+    command = ["call-variants", bam, genome, "--ploidy", ploidy, "-o", "ours.vcf", "--overwrite"]
+    script = 'bcftools mpileup -Ou -f "$0" "$1" | bcftools call -mv --ploidy "$2" -o theirs.vcf'
+    times = race(
+        partial(run, [*GFDB, *command]), partial(run, ["sh", "-c", script, genome, bam, ploidy])
+    )
+    job = f"Call variants, 30x of 1 Mb of E. coli, ploidy {ploidy}"
+    yield speed(job, times[0], "bcftools", times[1], None)
+
+    def alleles(vcf: Path | str) -> set[tuple[str, ...]]:
+        lines = run(["bcftools", "norm", "-m-", "-f", genome, vcf]).output.splitlines()
+        return {tuple(line.split()[:5]) for line in lines if not line.startswith("#")}
+
+    truth, *calls = map(alleles, [folder / "truth.vcf", "ours.vcf", "theirs.vcf"])
+    for measure, wholes in ("precision", calls), ("recall", [truth, truth]):
+        ours, theirs = (len(c & truth) / len(whole) for c, whole in zip(calls, wholes, strict=True))
+        figures = f"{ours:.2%}", "bcftools", f"{theirs:.2%}", f"{100 * (ours - theirs):+.2f} points"
+        yield row(f"Its {measure}, {len(truth):,} variants", *figures, "no worse", ours >= theirs)
+
+
+def _sequence_strain(folder: Path, ploidy: int) -> None:
+    genome, strain, sam = folder / "genome.fa", folder / "strain.fa", folder / "reads.sam"
+    part = "SELECT 'chr' AS name, substr(sequence, 3000001, 1000000) AS sequence FROM whole"
+    copies = f"SELECT 'copy' || range AS sample, name, sequence FROM ({part}), range({ploidy})"
+    mutated = f"mutate(({copies}), substitution_rate := 0.002, indel_rate := 0.0005"
+    queries = {
+        genome: part,
+        strain: f"SELECT sample AS name, sequence FROM {mutated})",
+        folder / "truth.vcf": f"FROM {mutated}, output := 'variants')",
+    }
+    for path, query in queries.items():
+        gfdb.convert(gfdb.sql(query, whole=ecoli()), out=path)
+    options = "-ss", "HS25", "-p", "-l", 150, "-f", 30 // ploidy, "-m", 400, "-s", 50, "-rs", 1
+    run(["art_illumina", *options, "-na", "-i", strain, "-o", folder / "reads_"])
+    run(["bwa", "index", genome])
+    run(["bwa", "mem", "-t", THREADS, "-o", sam, genome, *sorted(folder.glob("*.fq"))])
+    run(["samtools", "sort", "-o", folder / "reads.bam", sam])
 
 
 def _gfdb(command: str, table: Path, *arguments: object) -> Measured:

@@ -136,12 +136,8 @@ def samtools_pileup(bam, *options):
             inserted += calls[-1] * change.startswith("+")
             calls += rest[abs(int(change)) :]
         forward, reverse = (
-            [
-                *map(calls.count, bases),
-                sum(map(inserted.count, bases + others)),
-                calls.count(others[1]),
-            ]
-            for bases, others in (("ACGT", "N*>"), ("acgt", "n#<"))
+            [*map(calls.count, own[:4]), sum(map(inserted.count, own)), calls.count(own[-1])]
+            for own in ("ACGTN>*", "acgtn<#")
         )
         totals = [one + other for one, other in zip(forward, reverse, strict=True)]
         rows += [(chrom, int(position), *totals, *reverse)] * any(totals)

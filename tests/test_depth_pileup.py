@@ -104,6 +104,13 @@ def test_samples_and_lanes_are_kept_apart(mappings):
     assert_frame_equal(gfdb.depth(mixed, REFERENCE), apart)
 
 
+def test_many_rows_under_one_name(tmp_path):
+    rows = random_mappings(GENOME, 300, chroms=["tiny"], extras=False).unique("start", keep="first")
+    rows = rows.with_columns(name=pl.lit("same"), lane=pl.lit(""), fragment=0)
+    theirs = samtools_depth(write_bam(rows, GENOME, tmp_path), "-s")
+    assert gfdb.depth(rows, REFERENCE).drop("sample").rows() == theirs
+
+
 def one_read(**changes):
     row = {"flag": 0, "chrom": "tiny", "start": 597, "mapq": 60, "cigar": "4M"}
     return pl.DataFrame([row | {"sequence": "acG=", "quality": None} | changes])

@@ -188,6 +188,28 @@ def test_genes_are_found_in_gff3_and_bed(features, options, expected):
     assert dict(counts.drop("sample").rows()) == expected
 
 
+def test_a_pair_that_a_file_has_twice_counts_twice():
+    pair = READS[2:].with_columns(flag=pl.Series([99, 147]), fragment=7)
+    assert gfdb.count_features(pl.concat([pair, pair]), GFF).counts["value"].sum() == 2
+
+
+def test_real_annotations(shared, here):
+    folder = shared / "data" / "yeast-rnaseq"
+    mappings = gfdb.map_reads(sorted(folder.glob("etoh*.gz")), folder / "chrI.fa.gz", out="all")
+    gfdb.convert("all", out="all.bam")
+    peer("samtools", "view", "-F", 0x900, "-o", "reads.bam", "all.bam")
+    options = "-p", "--countReadPairs", "-g", "locus_tag", "-o", "out"
+    peer("featureCounts", *options, "-a", folder / "chrI.gff3", "reads.bam")
+    lines = map(str.split, (here / "out").read_text().splitlines()[2:])
+    counts = gfdb.count_features(
+        "all.bam", folder / "chrI.gff3", attribute="locus_tag", type="exon"
+    )
+    assert dict(counts.counts.drop("sample").rows()) == {line[0]: int(line[-1]) for line in lines}
+    assert counts.summary["fragments"][0] > 300
+    with pytest.raises(gfdb.TableError, match="share no sequence name"):
+        gfdb.count_features(mappings, shared / "data" / "ecoli-1k" / "genes_1K.gff")
+
+
 def test_the_matrix_is_sparse_but_keeps_every_sample_and_gene():
     rows = READS.with_columns(sample=pl.Series([*"abcc"]))
     expected = [("a", "lone", 0), ("a", "spliced", 1), ("b", "bacterial", 0), ("c", "bacterial", 2)]

@@ -124,7 +124,11 @@ def _votes(number: int, batch: pa.RecordBatch, rules: _Rules) -> Array:
         return genes.parts.names.get(name, len(genes.parts.names))
 
     chroms = per_text(batch["chrom"], number_of)
-    places = np.where(is_primary & is_mapped, np.minimum(starts, LAST_POSITION) - 1, -1)
+    reasons = np.where(is_mapped, np.int32(fragments.NO_FEATURE), np.int32(fragments.UNMAPPED))
+    if "tags" in batch.schema.names:
+        reasons[has_several_hits(as_text(batch["tags"])) & is_mapped] = fragments.MULTI_MAPPING
+    may_count = is_primary & (reasons == fragments.NO_FEATURE)
+    places = np.where(may_count, np.minimum(starts, LAST_POSITION) - 1, -1)
     block_rows, *spans = blocks_of(cigars_of(batch, rules.label), places)
     pairs = [np.empty((2, 0), np.int64), *genes.parts.overlaps(chroms[block_rows], *spans)]
     blocks, parts = np.concatenate(pairs, axis=1)
@@ -134,13 +138,8 @@ def _votes(number: int, batch: pa.RecordBatch, rules: _Rules) -> Array:
         fits = np.where(is_flipped, -rules.sense, rules.sense)[rows] * genes.strands[parts] >= 0
         rows, parts = rows[fits], parts[fits]
 
-    reasons = np.where(is_mapped, np.int32(fragments.NO_FEATURE), np.int32(fragments.UNMAPPED))
     needs_reason = is_primary.copy()
     needs_reason[rows] = False
-    if "tags" in batch.schema.names:
-        is_multiple = has_several_hits(as_text(batch["tags"])) & is_mapped & is_primary
-        reasons[is_multiple] = fragments.MULTI_MAPPING
-        needs_reason |= is_multiple
     others = np.flatnonzero(needs_reason)
     rows = np.concatenate([rows, others])
     if rules.min_mapq:
@@ -149,7 +148,7 @@ def _votes(number: int, batch: pa.RecordBatch, rules: _Rules) -> Array:
     votes = np.empty(len(rows), fragments.VOTE)
     votes["key"][:, 0] = fragment_keys(_with_fragments(number, batch, rules.label))[rows]
     votes["gene"] = np.concatenate([genes.owners[parts], reasons[others]])
-    votes["end"] = ends[rows]
+    votes["end"] = ends[rows] + np.int32(fragments.LEADS) * (np.diff(rows, prepend=-1) != 0)
     return votes
 
 

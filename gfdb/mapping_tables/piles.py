@@ -43,6 +43,7 @@ PLACE_COLUMNS = ("flag", "chrom", "start")
 MATE_COLUMNS = ("fragment", "stop", "mate_chrom", "mate_start")
 BASE_COLUMNS = ("cigar", "mapq", "sequence", "quality")
 MOST_ROWS, LONGEST_SPAN = (1 << 32) - 1, (1 << 31) - 1
+MOST_UNSORTED_ROWS = 100  # of one fragment, since the kernel sorts them by insertion
 
 
 class Filters(NamedTuple):
@@ -140,7 +141,14 @@ class Pile:
 
         batches = numbered(self._rows, [*self._place_columns, *MATE_COLUMNS, "lane"])
         clips = np.zeros(sum(parallel_map(add, batches)), np.int32)
-        list(spans.map(lambda records, offsets: clip_overlaps(records, offsets, clips)))
+
+        def clip(records: Array, offsets: Ints) -> None:
+            if (sizes := np.diff(offsets)).max() > MOST_UNSORTED_ROWS:
+                groups = np.repeat(offsets[:-1], sizes)
+                records = records[np.lexsort((records["span"], records["rank"], groups))]
+            clip_overlaps(records, offsets, clips)
+
+        list(spans.map(clip))
         return clips
 
     def _spans(self, first: int, batch: pa.RecordBatch) -> Array:

@@ -13,9 +13,10 @@ KEY = ("key", np.uint64, (1,))
 SPAN = np.dtype([KEY, ("rank", np.int64), ("span", np.int32), ("row", np.uint32)])
 RANK_BITS = 3
 # One end of a fragment touches a gene, or has one of the reasons below in place of a gene.
-# `end` is 1 for a second mate, plus `UNSURE` if its mapping quality is too low.
+# `end` is 1 for a second mate, plus `UNSURE` if its mapping quality is too low, plus `LEADS` in
+# the first vote of each row.
 VOTE = np.dtype([KEY, ("gene", np.int32), ("end", np.int32)])
-UNSURE = 2
+UNSURE, LEADS = 2, 4
 # Of the first three, a fragment takes the lowest that an end has. The others come from the votes.
 MULTI_MAPPING, NO_FEATURE, UNMAPPED, LOW_MAPQ, AMBIGUOUS = -5, -4, -3, -2, -1
 
@@ -90,15 +91,19 @@ def clip_overlaps(spans: Array, offsets: Ints, clips: Array) -> None:
 def elect_genes(votes: Array, offsets: Ints, genes: int) -> Ints:
     """How many fragments each gene gets; negative indices count the reasons for the others.
 
-    A gene that both ends touch beats those that one touches, and a tie is ambiguous.
+    A gene that both ends touch beats those that one touches, and a tie is ambiguous. Pairs that
+    a file has twice under one name share a key; they vote together, and count twice.
     """
     counts = np.zeros(genes - MULTI_MAPPING, np.int64)
     ends = np.zeros(genes, np.uint8)  # a bit for each end that touches the gene
     for group in range(len(offsets) - 1):
         reason, winner, best, doubt = UNMAPPED, 0, 0, UNSURE
+        firsts = seconds = 0
         for at in range(offsets[group], offsets[group + 1]):
             gene, end = votes[at]["gene"], votes[at]["end"]
             reason, doubt = min(reason, gene if gene < 0 else NO_FEATURE), doubt & end
+            firsts += end & (LEADS | 1) == LEADS
+            seconds += end & (LEADS | 1) == LEADS | 1
             if gene >= 0:
                 ends[gene] |= 1 << (end & 1)
         for at in range(offsets[group], offsets[group + 1]):
@@ -109,5 +114,5 @@ def elect_genes(votes: Array, offsets: Ints, genes: int) -> Ints:
                     winner, best = gene if score > best else AMBIGUOUS, score
         if doubt and reason != UNMAPPED:
             reason = LOW_MAPQ
-        counts[winner if best and reason == NO_FEATURE else reason] += 1
+        counts[winner if best and reason == NO_FEATURE else reason] += max(firsts, seconds)
     return counts
