@@ -19,6 +19,7 @@ JOBS = [
     "alignment",
     "suffix_array",
     "search",
+    "coverage",
 ]
 
 

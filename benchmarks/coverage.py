@@ -8,13 +8,13 @@ import numpy as np
 
 import gfdb
 from benchmarks.harness import GFDB, THREADS, WORK, Measured, race, remove, row, run, speed
-from benchmarks.inputs import ecoli, illumina_pairs, large_genome, made
+from benchmarks.inputs import ecoli, made
 
-GENES, EXONS_PER_GENE = 10_000, 5
+GENES, EXONS_PER_GENE = 1000, 5
 
 
 def rows() -> Iterator[str]:
-    genome, folder = large_genome(), made("large-mappings", _map)
+    genome, folder = ecoli(), made("ecoli-mappings", _map)
     # gfdb reads either order. samtools needs the sorted file, and featureCounts prefers the other.
     tables = {"read order": folder / "by-read", "position order": folder / "by-position"}
     bam, annotation = folder / "by-position.bam", folder / "genes.gtf"
@@ -25,7 +25,7 @@ def rows() -> Iterator[str]:
         contenders = [partial(_gfdb, ours[0], table, *ours[1:]) for table in tables.values()]
         *measured, peer = race(*contenders, partial(run, theirs))
         return [
-            speed(f"{job}, 10M rows on 50 Mb, in {order}", one, name, peer, target)
+            speed(f"{job}, 5.3M rows on E. coli, in {order}", one, name, peer, target)
             for order, one in zip(tables, measured, strict=True)
         ]
 
@@ -104,23 +104,28 @@ def _check(digest: str, name: str, layout: str) -> None:
 
 
 def _map(folder: Path) -> None:
-    genome, bam = large_genome(), folder / "by-position.bam"
-    run([*GFDB, "map-reads", *illumina_pairs(genome), genome, "-o", folder / "by-read"])
+    genome, bam, reads = ecoli(), folder / "by-position.bam", folder / "reads"
+    run([*GFDB, "simulate-reads", genome, "--depth", 170, "-o", reads])
+    run([*GFDB, "map-reads", reads, genome, "-o", folder / "by-read"])
+    remove(reads)
     run([*GFDB, "convert", folder / "by-read", "-o", bam])
     run([*GFDB, "convert", bam, "-o", folder / "by-position"])
-    run(["samtools", "collate", "-@", THREADS, "-l", 6, "-o", folder / "by-read.bam", bam])
+    run(["samtools", "collate", "-@", THREADS, "-l", 4, "-o", folder / "by-read.bam", bam])
     _annotate(folder / "genes.gtf")
 
 
 def _annotate(path: Path) -> None:
     """Random genes that cover about a quarter of the genome, and sometimes each other."""
+    [(name, bases)] = gfdb.read_fasta(ecoli()).select("name", "sequence").collect().rows()
     random = np.random.default_rng(1)
     steps = random.integers(100, 500, (GENES, 2 * EXONS_PER_GENE))
-    borders = random.integers(0, 49_990_000, (GENES, 1)) + steps.cumsum(axis=1)
-    line = 'chr1\t.\texon\t{}\t{}\t.\t{}\t.\tgene_id "gene{}";\n'
+    borders = random.integers(0, len(bases) - steps.sum(axis=1).max(), (GENES, 1)) + steps.cumsum(
+        axis=1
+    )
+    line = '{}\t.\texon\t{}\t{}\t.\t{}\t.\tgene_id "gene{}";\n'
     path.write_text(
         "".join(
-            line.format(start, stop, "+-"[gene % 2], gene)
+            line.format(name, start, stop, "+-"[gene % 2], gene)
             for gene, own in enumerate(borders)
             for start, stop in own.reshape(-1, 2)
         )

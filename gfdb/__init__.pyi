@@ -60,6 +60,33 @@ def bwt(sequence: Any) -> Any:
     """The Burrows-Wheeler transform: the letter before each suffix, in the suffixes' order."""
 
 @overload
+def call_variants(mappings: Any, reference: Any, *, ploidy: int = 2, min_quality: float = 10.0, min_depth: int = 1, min_fraction: float | None = None, min_base_quality: int = 13, min_mapq: int = 1, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Call each sample's SNPs and short indels, with a quality and a genotype."""
+@overload
+def call_variants(mappings: Any, reference: Any, *, ploidy: int = 2, min_quality: float = 10.0, min_depth: int = 1, min_fraction: float | None = None, min_base_quality: int = 13, min_mapq: int = 1, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Call each sample's SNPs and short indels, with a quality and a genotype."""
+
+@overload
+def consensus(mappings: Any, reference: Any, *, min_depth: int = 10, min_base_quality: int = 13, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give each sample's own version of the reference sequences, with N where the depth is low."""
+@overload
+def consensus(mappings: Any, reference: Any, *, min_depth: int = 10, min_base_quality: int = 13, min_mapq: int = 0, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give each sample's own version of the reference sequences, with N where the depth is low."""
+
+class _count_features_DataFrame(NamedTuple):
+    counts: DataFrame
+    summary: DataFrame
+class _count_features_LazyFrame(NamedTuple):
+    counts: LazyFrame
+    summary: LazyFrame
+@overload
+def count_features(mappings: Any, features: Any, *, stranded: Literal['no', 'forward', 'reverse'] = 'no', type: str | None = None, attribute: str | None = None, min_mapq: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _count_features_DataFrame:
+    """Count each sample's fragments per gene, as a matrix, and say why the others do not count."""
+@overload
+def count_features(mappings: Any, features: Any, *, stranded: Literal['no', 'forward', 'reverse'] = 'no', type: str | None = None, attribute: str | None = None, min_mapq: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _count_features_LazyFrame:
+    """Count each sample's fragments per gene, as a matrix, and say why the others do not count."""
+
+@overload
 def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Count each sample's k-mers."""
 @overload
@@ -72,6 +99,20 @@ def count_occurrences(sequences: Any, patterns: Any, *, mismatches: int = 0, bot
 @overload
 def count_occurrences(sequences: Any, patterns: Any, *, mismatches: int = 0, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Count the places that `locate` would list, for each pattern and sample, zeros included."""
+
+@overload
+def coverage(mappings: Any, reference: Any | None = None, features: Any | None = None, *, window_size: int | None = None, min_depth: int = 1, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the breadth and mean depth of each reference sequence, window or feature."""
+@overload
+def coverage(mappings: Any, reference: Any | None = None, features: Any | None = None, *, window_size: int | None = None, min_depth: int = 1, min_mapq: int = 0, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the breadth and mean depth of each reference sequence, window or feature."""
+
+@overload
+def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Count the reads that have a base at each position, zeros included."""
+@overload
+def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Count the reads that have a base at each position, zeros included."""
 
 @overload
 def edit_distance(a: Expr, b: Any, max_distance: int | None = None) -> Expr:
@@ -116,6 +157,16 @@ def estimate_genome(kmers: Any, *, read_length: int | None = None, out: None = N
 @overload
 def estimate_genome(kmers: Any, *, read_length: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Estimate each sample's genome size, error rate and depth from its k-mer spectrum."""
+
+@overload
+def expected_breadth(depth: Expr) -> Expr:
+    """The share of a genome that reads from random places cover: `1 - exp(-depth)`."""
+@overload
+def expected_breadth(depth: Series) -> Series:
+    """The share of a genome that reads from random places cover: `1 - exp(-depth)`."""
+@overload
+def expected_breadth(depth: Any) -> Any:
+    """The share of a genome that reads from random places cover: `1 - exp(-depth)`."""
 
 @overload
 def expected_errors(quality: Expr) -> Expr:
@@ -183,6 +234,13 @@ def index_reference(reference: Any, *, k: int | None = None, out: _Path, overwri
     """Build the index of seeds that `map_reads` and `quantify` use, to store it and use it again."""
 
 @overload
+def insert_sizes(mappings: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give how many pairs of each sample have each insert size, and how many of them are proper."""
+@overload
+def insert_sizes(mappings: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give how many pairs of each sample have each insert size, and how many of them are proper."""
+
+@overload
 def inverse_bwt(transform: Expr) -> Expr:
     """The text that has this Burrows-Wheeler transform."""
 @overload
@@ -193,6 +251,136 @@ def inverse_bwt(transform: Any) -> Any:
     """The text that has this Burrows-Wheeler transform."""
 
 @overload
+def is_duplicate(flag: Expr) -> Expr:
+    """Whether a read is marked as a copy of another."""
+@overload
+def is_duplicate(flag: Series) -> Series:
+    """Whether a read is marked as a copy of another."""
+@overload
+def is_duplicate(flag: Any) -> Any:
+    """Whether a read is marked as a copy of another."""
+
+@overload
+def is_first_mate(flag: Expr) -> Expr:
+    """Whether a read is the first of its pair."""
+@overload
+def is_first_mate(flag: Series) -> Series:
+    """Whether a read is the first of its pair."""
+@overload
+def is_first_mate(flag: Any) -> Any:
+    """Whether a read is the first of its pair."""
+
+@overload
+def is_mapped(flag: Expr) -> Expr:
+    """Whether a read has a place on the reference."""
+@overload
+def is_mapped(flag: Series) -> Series:
+    """Whether a read has a place on the reference."""
+@overload
+def is_mapped(flag: Any) -> Any:
+    """Whether a read has a place on the reference."""
+
+@overload
+def is_mate_mapped(flag: Expr) -> Expr:
+    """Whether a read has a mate, and that has a place on the reference."""
+@overload
+def is_mate_mapped(flag: Series) -> Series:
+    """Whether a read has a mate, and that has a place on the reference."""
+@overload
+def is_mate_mapped(flag: Any) -> Any:
+    """Whether a read has a mate, and that has a place on the reference."""
+
+@overload
+def is_mate_reverse(flag: Expr) -> Expr:
+    """Whether a read's mate lies on the reverse strand."""
+@overload
+def is_mate_reverse(flag: Series) -> Series:
+    """Whether a read's mate lies on the reverse strand."""
+@overload
+def is_mate_reverse(flag: Any) -> Any:
+    """Whether a read's mate lies on the reverse strand."""
+
+@overload
+def is_paired(flag: Expr) -> Expr:
+    """Whether a read is one of a pair."""
+@overload
+def is_paired(flag: Series) -> Series:
+    """Whether a read is one of a pair."""
+@overload
+def is_paired(flag: Any) -> Any:
+    """Whether a read is one of a pair."""
+
+@overload
+def is_primary(flag: Expr) -> Expr:
+    """Whether a record is its read's main one: neither secondary nor supplementary."""
+@overload
+def is_primary(flag: Series) -> Series:
+    """Whether a record is its read's main one: neither secondary nor supplementary."""
+@overload
+def is_primary(flag: Any) -> Any:
+    """Whether a record is its read's main one: neither secondary nor supplementary."""
+
+@overload
+def is_proper_pair(flag: Expr) -> Expr:
+    """Whether the mapper took a read and its mate for a normal fragment."""
+@overload
+def is_proper_pair(flag: Series) -> Series:
+    """Whether the mapper took a read and its mate for a normal fragment."""
+@overload
+def is_proper_pair(flag: Any) -> Any:
+    """Whether the mapper took a read and its mate for a normal fragment."""
+
+@overload
+def is_qc_failed(flag: Expr) -> Expr:
+    """Whether a read failed the sequencer's quality checks."""
+@overload
+def is_qc_failed(flag: Series) -> Series:
+    """Whether a read failed the sequencer's quality checks."""
+@overload
+def is_qc_failed(flag: Any) -> Any:
+    """Whether a read failed the sequencer's quality checks."""
+
+@overload
+def is_reverse(flag: Expr) -> Expr:
+    """Whether a read lies on the reverse strand."""
+@overload
+def is_reverse(flag: Series) -> Series:
+    """Whether a read lies on the reverse strand."""
+@overload
+def is_reverse(flag: Any) -> Any:
+    """Whether a read lies on the reverse strand."""
+
+@overload
+def is_second_mate(flag: Expr) -> Expr:
+    """Whether a read is the second of its pair."""
+@overload
+def is_second_mate(flag: Series) -> Series:
+    """Whether a read is the second of its pair."""
+@overload
+def is_second_mate(flag: Any) -> Any:
+    """Whether a read is the second of its pair."""
+
+@overload
+def is_secondary(flag: Expr) -> Expr:
+    """Whether a record is a further place for its read."""
+@overload
+def is_secondary(flag: Series) -> Series:
+    """Whether a record is a further place for its read."""
+@overload
+def is_secondary(flag: Any) -> Any:
+    """Whether a record is a further place for its read."""
+
+@overload
+def is_supplementary(flag: Expr) -> Expr:
+    """Whether a record is a further part of a split read."""
+@overload
+def is_supplementary(flag: Series) -> Series:
+    """Whether a record is a further part of a split read."""
+@overload
+def is_supplementary(flag: Any) -> Any:
+    """Whether a record is a further part of a split read."""
+
+@overload
 def kmer(bases: Expr) -> Expr:
     """The canonical k-mer of 1 to 31 bases: either strand gives the same value."""
 @overload
@@ -201,6 +389,16 @@ def kmer(bases: Series) -> Series:
 @overload
 def kmer(bases: Any) -> Any:
     """The canonical k-mer of 1 to 31 bases: either strand gives the same value."""
+
+@overload
+def kmer_depth(depth: Expr, read_length: Any, k: Any) -> Expr:
+    """How often a k-mer is read: `depth * (read_length - k + 1) / read_length`."""
+@overload
+def kmer_depth(depth: Series, read_length: Any, k: Any) -> Series:
+    """How often a k-mer is read: `depth * (read_length - k + 1) / read_length`."""
+@overload
+def kmer_depth(depth: Any, read_length: Any, k: Any) -> Any:
+    """How often a k-mer is read: `depth * (read_length - k + 1) / read_length`."""
 
 @overload
 def kmer_index(sequences: Any, *, k: int = 31, canonical: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -312,6 +510,20 @@ def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Li
     """Map short or long reads, single or paired, to a reference. Unmapped reads keep their row."""
 
 @overload
+def mapping_stats(mappings: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Count each sample's mapped, paired and duplicate reads, as `samtools flagstat` does."""
+@overload
+def mapping_stats(mappings: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Count each sample's mapped, paired and duplicate reads, as `samtools flagstat` does."""
+
+@overload
+def mark_duplicates(mappings: Any, *, remove: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Set the duplicate flag of reads and pairs that repeat another of their sample."""
+@overload
+def mark_duplicates(mappings: Any, *, remove: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Set the duplicate flag of reads and pairs that repeat another of their sample."""
+
+@overload
 def maximal_matches(queries: Any, targets: Any, *, min_length: int = 20, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find every exact match between queries and targets that can be extended neither way."""
 @overload
@@ -342,6 +554,13 @@ def mutate(sequences: Any, *, substitution_rate: float = 0.001, indel_rate: floa
     """Give sequences random substitutions and indels, and list those as variants."""
 
 @overload
+def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Join the rows of two tables whose positions overlap."""
+@overload
+def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Join the rows of two tables whose positions overlap."""
+
+@overload
 def phred_scores(quality: Expr) -> Expr:
     """The list of a read's Phred scores."""
 @overload
@@ -350,6 +569,13 @@ def phred_scores(quality: Series) -> Series:
 @overload
 def phred_scores(quality: Any) -> Any:
     """The list of a read's Phred scores."""
+
+@overload
+def pileup(mappings: Any, reference: Any | None = None, *, min_base_quality: int = 13, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Count the A, C, G, T, insertions and deletions at each position, and by strand."""
+@overload
+def pileup(mappings: Any, reference: Any | None = None, *, min_base_quality: int = 13, min_mapq: int = 0, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Count the A, C, G, T, insertions and deletions at each position, and by strand."""
 
 @overload
 def private_kmers(kmers: Any, *, min_count: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -409,6 +635,16 @@ def revcomp(sequence: Series) -> Series:
 @overload
 def revcomp(sequence: Any) -> Any:
     """The reverse complement, with IUPAC codes and letter case kept."""
+
+@overload
+def sam_tag(tags: Expr, name: Any) -> Expr:
+    """The value of one tag as text, or NULL if the record lacks it."""
+@overload
+def sam_tag(tags: Series, name: Any) -> Series:
+    """The value of one tag as text, or NULL if the record lacks it."""
+@overload
+def sam_tag(tags: Any, name: Any) -> Any:
+    """The value of one tag as text, or NULL if the record lacks it."""
 
 @overload
 def screen(samples: Any, references: Any, *, k: int | None = None, min_count: int = 1, by: Literal['sample', 'sequence'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

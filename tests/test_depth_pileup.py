@@ -163,7 +163,7 @@ def test_coverage_sums_up_the_depths(mappings):
         ["chrom", "start", "stop", "name"],
         orient="row",
     )
-    for options, rows in ({}, 4), ({"window": 1500}, 48), ({"features": features}, 4):
+    for options, rows in ({}, 4), ({"window_size": 1500}, 48), ({"features": features}, 4):
         measured = gfdb.coverage(mappings, REFERENCE, min_depth=3, **options)
         assert len(measured) == rows
         for row in measured.iter_rows(named=True):

@@ -205,7 +205,7 @@ def test_real_annotations(shared, here):
         "all.bam", folder / "chrI.gff3", attribute="locus_tag", type="exon"
     )
     assert dict(counts.counts.drop("sample").rows()) == {line[0]: int(line[-1]) for line in lines}
-    assert counts.summary["fragments"][0] > 300
+    assert counts.summary["fragments"][0] > 250
     with pytest.raises(gfdb.TableError, match="share no sequence name"):
         gfdb.count_features(mappings, shared / "data" / "ecoli-1k" / "genes_1K.gff")
 

@@ -24,7 +24,8 @@ class Alleles(NamedTuple):
     weights: Floats  # the Phred-scaled chance that all those reads are wrong
 
     def take(self, rows: Array) -> "Alleles":
-        return self._make(column[rows] for column in self)
+        columns: list[Array] = [column[rows] for column in self]
+        return Alleles(*columns)
 
 
 def base_counts(window: Window) -> Array:

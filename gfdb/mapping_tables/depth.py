@@ -62,7 +62,7 @@ def coverage(
     reference: Sequences | None = None,
     features: Features | None = None,
     *,
-    window: Count | None = None,
+    window_size: Count | None = None,
     min_depth: Count = 1,
     min_mapq: Natural = 0,
     merge_mates: bool = True,
@@ -76,16 +76,16 @@ def coverage(
         mappings: A mappings table, in any order.
         reference: The sequences that were mapped to; needed only where the SAM header is gone.
         features: Stretches to measure instead of whole sequences. Their columns are kept.
-        window: Measure windows of this many bases instead.
+        window_size: Measure windows of this many bases instead.
         min_depth: The depth at which a position is covered.
         min_mapq: The least mapping quality.
         merge_mates: Count a position once where the mates of a pair overlap.
 
     Example:
-        coverage(mappings, reference=genome, window=5000)
+        coverage(mappings, reference=genome, window_size=5000)
     """
-    if features and window:
-        raise OptionError("coverage takes features or window, not both.")
+    if features and window_size:
+        raise OptionError("coverage takes features or window_size, not both.")
     given = None
     if features:
         features = features.require("features", *_SPAN)
@@ -97,7 +97,7 @@ def coverage(
     schema = pa.schema([("sample", TEXT), *stretch_fields, *_MEASURES.items()])
 
     def rows(pile: Pile) -> Iterator[pa.RecordBatch]:
-        stretches = _tiles(pile.genome, window) if given is None else given
+        stretches = _tiles(pile.genome, window_size) if given is None else given
         if not len(stretches):
             return
         if features:

@@ -112,7 +112,7 @@ def overlap_intervals(
         overlap_intervals(mappings, features)
     """
     by_sample = same_sample and "sample" in left.columns and "sample" in right.columns
-    (left, left_span), (right, right_span) = (_positioned(t, by_sample) for t in (left, right))
+    (left, left_span), (right, right_span) = _positioned(left), _positioned(right)
     is_join = how in ("inner", "left")
     keys = ["sample", "chrom"] if by_sample else ["chrom"]
     whole = (right if is_join else right.select(*keys, *right_span)).collect()
@@ -173,9 +173,9 @@ def overlap_intervals(
     return Table.stream(schema, batches)
 
 
-def _positioned(table: Table, by_sample: bool) -> tuple[Table, list[str]]:
+def _positioned(table: Table) -> tuple[Table, list[str]]:
     """The table with checked columns, and the names of those that hold its positions."""
-    table = table.require("mappings", "chrom", *["sample"] * by_sample)
+    table = table.require("mappings", "chrom", *["sample"] * ("sample" in table.columns))
     if "position" in table.columns and not {"start", "stop"} <= set(table.columns):
         return table.require("depth", "position"), ["position"]
     return table.require("mappings", "start", "stop"), ["start", "stop"]
