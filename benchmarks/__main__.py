@@ -19,6 +19,9 @@ JOBS = [
     "alignment",
     "suffix_array",
     "search",
+    "mapping",
+    "mapping_accuracy",
+    "quantification",
     "coverage",
 ]
 

@@ -43,7 +43,11 @@ def _prepare(genome: Path, divergence: float, folder: Path) -> None:
     gfdb.convert(strain.sequences, folder / "reference.fa")
     change = pl.col("alt").str.len_bytes().cast(int) - pl.col("ref").str.len_bytes()
     shifts = strain.variants.select("chrom", "position", shift=change.cum_sum().over("chrom"))
-    truth = _placed(gfdb.read_sam(folder / "reads_.sam")).sort("start")
+    # Some of ART's CIGARs do not fit their reads, so this is no valid SAM.
+    layout = {"separator": "\t", "has_header": False, "comment_prefix": "@", "quote_char": None}
+    truth = pl.read_csv(folder / "reads_.sam", columns=range(4), **layout)
+    truth.columns = ["name", "flag", "chrom", "start"]
+    truth = truth.with_columns(mate=(pl.col("flag") // 64 % 4).cast(pl.Int8)).sort("start")
     truth = truth.join_asof(
         shifts, left_on="start", right_on="position", by="chrom", check_sortedness=False
     )

@@ -592,6 +592,13 @@ def quality_by_position(reads: Any, *, out: _Path, overwrite: bool = False, thre
     """Give the mean and percentiles of the Phred scores at each position, per sample and mate."""
 
 @overload
+def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', fragment_length: int = 200, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Estimate each transcript's fragments and TPM in each sample, zeros included."""
+@overload
+def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', fragment_length: int = 200, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Estimate each transcript's fragments and TPM in each sample, zeros included."""
+
+@overload
 def read_fasta(source: _Path | Sequence[_Path], *, sample: str | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read FASTA files as a sequences table."""
 @overload

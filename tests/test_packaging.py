@@ -26,7 +26,12 @@ def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/usage.md", "docs/sql.md", "docs/alignment.md", "docs/indexes.md"]
+    "page",
+    [
+        page.relative_to(ROOT).as_posix()
+        for page in sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
+        if "```console" in page.read_text() or "```sql" in page.read_text()
+    ],
 )
 def test_the_examples_in_the_docs_run(page, shell, here):
     """Blocks marked `console`, `python` or `sql` run in order, on the demo's FASTQ files."""

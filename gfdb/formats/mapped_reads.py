@@ -60,7 +60,7 @@ def _parted(reads: Table) -> Table:
     has_places = {"start", "mate_start"} <= set(reads.columns)
     places = "least(start, mate_start), greatest(start, mate_start), " * has_places
     turn = f"row_number() OVER (PARTITION BY {', '.join(KEY)} ORDER BY name, {places} sequence)"
-    fragment = "if(_turn = 1, fragment, (hash(fragment, _turn) >> 1)::BIGINT) AS fragment"
+    fragment = "if(_turn = 1, fragment, (hash(fragment, _turn) >> 2)::BIGINT) AS fragment"
     sql = f"SELECT * REPLACE ({fragment}) FROM (SELECT *, {turn} AS _turn FROM reads)"
     return query(sql, reads=reads)
 

@@ -1,5 +1,6 @@
 """Names for the arrays that kernels take. Importing this does not load numba."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ Flags = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
+
+# Constants and narrow integers would each compile a callee once more.
+as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 class Text(NamedTuple):

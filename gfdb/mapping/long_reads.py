@@ -11,7 +11,7 @@ from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.arrays import Array, Bytes, Ints, Text
 from gfdb.kernels.mapping.chaining import POSITION_BITS, READ_BITS, find_chains
 from gfdb.kernels.mapping.pairing import Choice
-from gfdb.kernels.mapping.places import Genome, Strands
+from gfdb.kernels.mapping.places import PLACE, Genome, Strands
 from gfdb.kernels.mapping.selection import choose_chains
 from gfdb.kernels.mapping.stitching import stitch
 from gfdb.kernels.sam_flags import SECONDARY, SUPPLEMENTARY
@@ -27,12 +27,13 @@ ANCHORED = 4 * LONGEST_END  # a bonus that no alignment of an end can do without
 def place_long_reads(piece: Piece, reference: Reference, choice: Choice) -> Placed:
     """A read's first place is its primary one."""
     reads, genome = piece.strands(), reference.genome
-    chains = find_chains(reference.index, genome, reads)
-    places = choose_chains(reads, chains.places, choice)
-    places = places[places["is_kept"] > 0]
-    owners, numbers = spread(places["edits"].astype(np.int64))
-    cuts = chains.cuts[places["cigar"][owners] + numbers]
-    cigars = _align(places, owners, cuts, reads, genome)
+    chains, cuts = find_chains(reference.seeds, genome, reads)
+    chains = choose_chains(reads, chains, choice)
+    chains = chains[chains["is_kept"] > 0]
+    owners, numbers = spread(chains["cuts"])
+    places, shared = np.zeros(len(chains), PLACE), ["read", "chrom", "flag", "mapq", "is_kept"]
+    places[shared], places["weight"] = chains[shared], 1
+    cigars = _align(places, owners, cuts[chains["first_cut"][owners] + numbers], reads, genome)
 
     places = places[places["columns"] - places["edits"] >= choice.min_identity * places["columns"]]
     is_first = np.diff(places["read"], prepend=-1) != 0
@@ -52,7 +53,7 @@ def _align(places: Array, owners: Ints, cuts: Ints, reads: Strands, genome: Geno
         stretches(reads.codes, down[inner], np.diff(down)[inner]),
         stretches(genome.codes, across[inner], np.diff(across)[inner]),
     )
-    bounds = offsets_of(places["edits"] - 1)
+    bounds = offsets_of(np.bincount(owners, minlength=len(places)) - 1)
     first, last = bounds[:-1] + np.arange(len(places)), bounds[1:] + np.arange(len(places))
     chrom_starts, chrom_stops = genome.starts[places["chrom"]], genome.starts[places["chrom"] + 1]
     lefts = _extend(
@@ -74,8 +75,8 @@ def _align(places: Array, owners: Ints, cuts: Ints, reads: Strands, genome: Geno
     places["read_start"] = down[first] - origins - lefts.results[:, pairwise.QUERY_STOP]
     places["read_stop"] = down[last] - origins + rights.results[:, pairwise.QUERY_STOP]
     places["cigar"] = np.arange(len(places))
-    texts = (as_text(part.cigars) for part in (lefts, middles, rights))
-    return stitch(*texts, bounds, skipped)
+    left, middle, right = (as_text(part.cigars) for part in (lefts, middles, rights))
+    return stitch(left, middle, right, bounds, skipped)
 
 
 def _extend(

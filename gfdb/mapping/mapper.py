@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal, get_args
 
+import pyarrow as pa
+
 from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map
 from gfdb.core.parameters import Fraction, Seed
 from gfdb.core.sam_headers import header_for
-from gfdb.core.table import Batches, ReadsOrSequences, Sample, Sequences, Table
+from gfdb.core.table import Batches, Queries, Sample, Sequences, Table
 from gfdb.kernels.mapping.pairing import Choice
 from gfdb.mapping.long_reads import place_long_reads
-from gfdb.mapping.pieces import Piece, lanes_of, with_reads_columns
+from gfdb.mapping.pieces import Piece, is_long, lanes_of, with_reads_columns
 from gfdb.mapping.placed import Placed
 from gfdb.mapping.records import mapping_rows, mappings_schema
 from gfdb.mapping.reference import Reference, SeedIndex, open_reference
@@ -21,12 +23,10 @@ from gfdb.store.samples import for_each_sample, samples_of
 
 Multi = Literal["random", "first", "all", "none"]
 
-LONG_READ = 500  # a lane is of long reads if most of its bases are in reads longer than this
-
 
 @operation()
 def map_reads(
-    reads: ReadsOrSequences,
+    reads: Queries,
     reference: Sequences,
     *,
     index: SeedIndex | None = None,
@@ -41,7 +41,7 @@ def map_reads(
     are kept. The reference and its index take about 4 bytes a base.
 
     Args:
-        reads: Reads, or any sequences.
+        reads: Reads, any sequences, or strings of bases.
         reference: DNA or RNA sequences with distinct names.
         index: The stored `index_reference` of this reference; by default it is built anew.
         multi: For a read with several equal places: one at `random`, or the `first`, with MAPQ 0;
@@ -58,11 +58,12 @@ def map_reads(
     target = open_reference(reference, index)
     choice = Choice(get_args(Multi).index(multi), seed, min_identity, chance_score(target))
 
+    def rows(place: Callable[[Piece], Placed], piece: Piece) -> pa.RecordBatch:
+        return mapping_rows(piece, place(piece), target)
+
     def map_sample(sample: Sample) -> Batches:
         for place, pieces in mappers(sample.table, target, choice, long):
-            yield from parallel_map(
-                lambda piece, place=place: mapping_rows(piece, place(piece), target), pieces
-            )
+            yield from parallel_map(partial(rows, place), pieces)
 
     samples, header = samples_of(reads, reads.columns), header_for(target.lengths)
     return Table.stream(
@@ -84,8 +85,3 @@ def mappers(
             inserts = learn_inserts(first, reference)
             place = partial(place_short_reads, reference=reference, inserts=inserts, choice=choice)
         yield place, itertools.chain([first], pieces)
-
-
-def is_long(piece: Piece) -> bool:
-    lengths = piece.lengths
-    return not piece.has_mate.any() and 2 * lengths[lengths > LONG_READ].sum() > lengths.sum()

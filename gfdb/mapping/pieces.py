@@ -21,6 +21,7 @@ from gfdb.store.fragments import fragments
 from gfdb.store.ordering import same_as_next
 
 PIECE_LETTERS = 2_000_000
+LONG_READ = 500
 _DEFAULTS = {
     "sample": "'sample'",
     "lane": "'1'",
@@ -55,6 +56,12 @@ class Piece(NamedTuple):
         return Strands(read_only(codes), offsets, as_text(self.rows["name"]))
 
 
+def is_long(piece: Piece) -> bool:
+    """Whether most bases are in long, single reads."""
+    lengths = piece.lengths
+    return not piece.has_mate.any() and 2 * lengths[lengths > LONG_READ].sum() > lengths.sum()
+
+
 def with_reads_columns(reads: Table) -> Table:
     """A table of sequences, or a user's own, with the other columns of reads filled in."""
     reads = reads.require("reads", "sequence")
@@ -81,9 +88,8 @@ def _one_lane_each(reads: Table) -> Iterator[Piece]:
     for rows, first_mates in fragments(reads):
         has_mate = np.zeros(len(rows), np.bool_)
         has_mate[first_mates] = True
-        cuts = (
-            [] if is_constant(rows["lane"]) else np.flatnonzero(~same_as_next(rows, ["lane"])) + 1
-        )
+        lanes = rows[:1] if is_constant(rows["lane"]) else rows
+        cuts = np.flatnonzero(~same_as_next(lanes, ["lane"])) + 1
         for start, stop in itertools.pairwise([0, *cuts, len(rows)]):
             yield Piece(rows[start:stop], has_mate[start:stop])
 

@@ -9,7 +9,7 @@ from gfdb.core.columns import as_text, from_numbers, from_text, slices
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.formats.mapped_reads import turned
 from gfdb.kernels.arrays import Array, Flags, Ints
-from gfdb.kernels.mapping.places import PLACE
+from gfdb.kernels.mapping.places import NO_CIGAR, PLACE
 from gfdb.kernels.mapping.records import clipped_cigars
 from gfdb.kernels.sam_flags import (
     FIRST_MATE,
@@ -61,7 +61,7 @@ def mapping_rows(piece: Piece, placed: Placed, reference: Reference) -> pa.Recor
         "start": _where(is_mapped, starts),
         "stop": _where(is_mapped, stops),
         "strand": pa.array(["+", "-"], TEXT).take(_where(is_mapped, flags // REVERSE & 1)),
-        "mapq": from_numbers(places["mapq"]),
+        "mapq": from_numbers(places["mapq"].astype(np.int32)),
         "cigar": from_text(*clipped_cigars(places, lengths, placed.cigars), is_mapped),
         "edits": _where(is_mapped, places["edits"].astype(np.int64)),
         "score": _where(is_mapped, places["score"].astype(np.int64)),
@@ -84,7 +84,7 @@ def _with_unmapped(places: Array, reads: int) -> Array:
     read = places["read"][kept]
     missing = np.flatnonzero(np.bincount(read, minlength=reads) == 0)
     unmapped = np.zeros(len(missing), PLACE)
-    unmapped["read"], unmapped["flag"] = missing, UNMAPPED
+    unmapped["read"], unmapped["flag"], unmapped["cigar"] = missing, UNMAPPED, NO_CIGAR
     ranks = np.append(2 * read + (places["flag"][kept] & SECONDARY > 0), 2 * missing)
     rows = np.append(kept, len(places) + np.arange(len(missing)))[np.argsort(ranks, kind="stable")]
     return np.concatenate([places, unmapped]).take(rows)

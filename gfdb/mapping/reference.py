@@ -37,7 +37,7 @@ BYTES_PER_LETTER = 4  # the codes, and the entries twice while they are sorted
 class Reference(NamedTuple):
     names: pa.Array
     genome: Genome
-    index: Index
+    seeds: Index
 
     @property
     def lengths(self) -> dict[str, int]:

@@ -23,7 +23,7 @@ from gfdb.mapping.reference import Reference
 
 SCORING = Scoring(AS_THEY_ARE, GAP_OPEN, GAP_EXTEND, match=1, mismatch=MISMATCH)
 UNKNOWN_INSERTS = Inserts(False, 0.0, 1.0, 1, 1000)
-MOST_PLACES, MOST_EQUAL_PLACES = 48, 1000
+MOST_PLACES, MOST_EQUAL_PLACES = 64, 1000
 LEAST_PAIRS = 20  # to learn insert sizes from
 SURE_MAPQ = 20
 LONGEST_INSERT = 50_000
@@ -37,7 +37,7 @@ def place_short_reads(
     reads, genome = piece.strands(), reference.genome
     most = MOST_EQUAL_PLACES if choice.multi == ALL else MOST_PLACES
     search = Search(most, -1 if choice.multi == FIRST else choice.luck)
-    found = find_places(reference.index, genome, reads, piece.has_mate, inserts, search)
+    found = find_places(reference.seeds, genome, reads, piece.has_mate, inserts, search)
     cigars = pa.concat_arrays([pa.nulls(0, TEXT), *_align_with_gaps(found, genome, reads)])
     room = np.empty(2 * len(found.places))
     choose_places(reads, *found, piece.has_mate, inserts, choice, room)
@@ -78,7 +78,7 @@ def learn_inserts(piece: Piece, reference: Reference) -> Inserts:
         return UNKNOWN_INSERTS
     choice = Choice(RANDOM, 0, 0.0, chance_score(reference))
     places = place_short_reads(piece, reference, UNKNOWN_INSERTS, choice).places
-    sizes = _insert_sizes(places[(places["is_kept"] > 0) & (places["mapq"] >= SURE_MAPQ)], piece)
+    sizes = insert_sizes(places[(places["is_kept"] > 0) & (places["mapq"] >= SURE_MAPQ)], piece)
     sizes = sizes[abs(sizes) < LONGEST_INSERT]
     if len(sizes) < LEAST_PAIRS:
         return UNKNOWN_INSERTS
@@ -91,7 +91,7 @@ def learn_inserts(piece: Piece, reference: Reference) -> Inserts:
     return Inserts(True, mean, deviation, max(least, 1) if mean > 0 else least, most)
 
 
-def _insert_sizes(places: Array, piece: Piece) -> Ints:
+def insert_sizes(places: Array, piece: Piece) -> Ints:
     ones, others = places[:-1], places[1:]
     are_mates = piece.has_mate[ones["read"]] & (others["read"] == ones["read"] + 1)
     are_opposed = (ones["chrom"] == others["chrom"]) & (

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints, as_int
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.mapping.gapless import CLIP, best_diagonal, join_neighbours, score_diagonal
 from gfdb.kernels.mapping.pairing import Inserts, could_pair
 from gfdb.kernels.mapping.places import (
     PLACE,
     Genome,
+    Place,
     Strands,
     chrom_at,
     grown,
@@ -24,7 +25,7 @@ from gfdb.kernels.sam_flags import REVERSE
 from gfdb.kernels.sorting import shell_sort
 
 LEAST_STRETCH = 18  # a lone seed that chance put there scores less
-MOST_ALIGNED = 12  # with gaps, of one read's places
+MOST_ALIGNED, ALIGNED_MARGIN = 40, 35  # a read's places to align with gaps; how far behind the best
 RESCUE_MARGIN = 17  # a place this far behind the best can still win by its mate
 MOST_RESCUES = 24
 
@@ -52,7 +53,7 @@ def find_places(
         longest = max(longest, reads.offsets[read + 1] - reads.offsets[read])
     seeds, ballot = room_for_seeds(longest), empty_ballot()
     found = Found(np.empty(0, PLACE), np.zeros(count + 1, np.int64), np.empty(count))
-    mates, read = np.empty((2, MOST_VOTES + MOST_RESCUES), PLACE), np.int64(0)
+    mates, read = np.empty((2, MOST_VOTES + MOST_RESCUES), PLACE), as_int(0)
     while read < count:
         used = found.offsets[read]
         places = grown(found.places, used, used + count + mates.size)
@@ -125,15 +126,17 @@ def _keep_best(reads: Strands, places: Array, search: Search, ranks: Ints) -> in
     luck = luck_of(reads, places[0].read, search.luck) if len(places) > search.most_places else 0
     for at in range(len(places)):
         chance = mixed(luck + places[at].start) >> 42 if search.luck >= 0 else 0
-        ranks[at] = -places[at].score << 32 | chance << 12 | at
+        ranks[at] = -places[at].promise << 32 | chance << 12 | at
     shell_sort(ranks[: len(places)])
     best, kept, aligned = -(ranks[0] >> 32), 0, 0
     for rank in ranks[: len(places)]:
         place = places[rank & (1 << 12) - 1]
         place.is_kept = place.columns > 0 and kept < search.most_places
         kept += place.is_kept
-        is_promising = 3 * place.score >= best or place.score == best
-        place.band *= is_promising and (aligned < MOST_ALIGNED or place.score == best)
+        is_close = place.promise + ALIGNED_MARGIN >= best and aligned < MOST_ALIGNED
+        place.band *= (
+            is_close or place.promise == best or (aligned < 2 and 3 * place.promise > best)
+        )
         aligned += place.band > 0
     kept = 0
     for at in range(len(places)):
@@ -154,11 +157,12 @@ def _rescue(
     counts: tuple[int, int],
 ) -> tuple[int, int]:
     """Look for each mate beside the other's good places, unless the seeds have found the pair."""
-    bests = _best_score(mates[0, : counts[0]]), _best_score(mates[1, : counts[1]])
+    first, second = _bests(mates[0, : counts[0]]), _bests(mates[1, : counts[1]])
+    promises = first[1], second[1]
     if is_whole:
         for one in mates[0, : counts[0]]:
             for other in mates[1, : counts[1]]:
-                is_good = one.score + other.score + RESCUE_MARGIN >= bests[0] + bests[1]
+                is_good = one.score + other.score + RESCUE_MARGIN >= first[0] + second[0]
                 if is_good and could_pair(inserts, one, other):
                     return counts
     totals = counts
@@ -166,7 +170,7 @@ def _rescue(
         others, count, tried = mates[1 - mate], counts[1 - mate], 0
         for behind in range(RESCUE_MARGIN):
             for place in mates[mate, : counts[mate]]:
-                if place.score != bests[mate] - behind or tried == MOST_RESCUES:
+                if place.promise != promises[mate] - behind or tried == MOST_RESCUES:
                     continue
                 is_alone = True
                 for other in others[:count]:
@@ -181,16 +185,16 @@ def _rescue(
 
 
 @inline
-def _best_score(places: Array) -> int:
-    best = 0
+def _bests(places: Array) -> tuple[int, int]:
+    score = promise = 0
     for place in places:
-        best = max(best, place.score)
-    return best
+        score, promise = max(score, place.score), max(promise, place.promise)
+    return score, promise
 
 
 @inline
 def _scan(
-    genome: Genome, reads: Strands, read: int, inserts: Inserts, mate: Array, places: Array
+    genome: Genome, reads: Strands, read: int, inserts: Inserts, mate: Place, places: Array
 ) -> bool:
     """Try every diagonal that fits the mate. Returns whether the last of `places` is a new one."""
     is_reverse, length = int(mate.flag & REVERSE == 0), read_span(reads, read, 0)[1]

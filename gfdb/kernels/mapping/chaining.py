@@ -3,14 +3,14 @@
 An anchor is `strand << 62 | position << READ_BITS | position in the read so turned`.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.arrays import Array, Ints, as_int
 from gfdb.kernels.bits import bit_length
 from gfdb.kernels.jit import inline, kernel, subroutine
-from gfdb.kernels.mapping.places import PLACE, Genome, Strands, chrom_at, grown
+from gfdb.kernels.mapping.places import Genome, Strands, chrom_at, grown
 from gfdb.kernels.mapping.seeds import Index, Seeds, find_seeds, hit_of, look_up, room_for_seeds
 from gfdb.kernels.sam_flags import REVERSE
 from gfdb.kernels.sorting import shell_sort
@@ -25,14 +25,18 @@ PIECE = 100  # the least distance between the cuts of a chain
 NONE = -1
 
 
-class Chains(NamedTuple):
-    """Places that span their anchors. Each has `columns` anchors, and `edits` cuts from `cigar` on.
-
-    The cuts are anchors too. They run from the end of the first anchor to the start of the last.
-    """
-
-    places: Array
-    cuts: Ints
+# The fields that a place has too mean the same; the spans are those of the anchors.
+CHAIN = np.dtype(
+    [
+        *((name, "i8") for name in ("read", "chrom", "flag", "score", "mapq", "is_kept")),
+        *((name, "i8") for name in ("start", "stop", "read_start", "read_stop")),
+        ("anchors", "i8"),
+        ("rival", "i8"),  # the best score of another chain for the same part of the read
+        ("first_cut", "i8"),
+        ("cuts", "i8"),
+    ]
+)
+Chain = Any  # one record
 
 
 @inline
@@ -46,12 +50,16 @@ def in_genome(anchor: int) -> int:
 
 
 @kernel
-def find_chains(index: Index, genome: Genome, reads: Strands) -> Chains:
+def find_chains(index: Index, genome: Genome, reads: Strands) -> tuple[Array, Ints]:
+    """The chains of all reads, and their cuts.
+
+    Cuts are anchors too, from the end of a chain's first anchor to the start of its last.
+    """
     longest = 0
     for read in range(len(reads.offsets) - 1):
         longest = max(longest, reads.offsets[read + 1] - reads.offsets[read])
-    seeds, places, cuts = room_for_seeds(longest), np.empty(0, PLACE), np.empty(0, np.int64)
-    chains = used_cuts = np.int64(0)
+    seeds, chains, cuts = room_for_seeds(longest), np.empty(0, CHAIN), np.empty(0, np.int64)
+    found = used_cuts = as_int(0)
     for read in range(len(reads.offsets) - 1):
         start, stop = reads.offsets[read], reads.offsets[read + 1]
         count = find_seeds(reads.codes, start, stop, index.k, seeds)
@@ -60,21 +68,21 @@ def find_chains(index: Index, genome: Genome, reads: Strands) -> Chains:
         anchors, scores, links, ends, path = work[0], work[1], work[2], work[3], work[4]
         _list_anchors(index, seeds, count, stop - start, anchors)
         ends = ends[: _link(genome, anchors, index.k, scores, links, ends)]
-        if chains + len(anchors) > len(places):
-            places = grown(places, chains, chains + len(anchors))
+        if found + len(anchors) > len(chains):
+            chains = grown(chains, found, found + len(anchors))
         if used_cuts + 2 * len(anchors) > len(cuts):
             cuts = grown(cuts, used_cuts, used_cuts + 2 * len(anchors))
         for end in ends:
             size = _trace(end & (1 << 32) - 1, links, path)
             while size:
                 last = _unbroken(anchors, path[:size])
-                place = places[chains]
-                place.read, place.cigar = read, used_cuts
-                if _describe(genome, anchors, scores, path[last:size], index.k, place):
-                    place.edits = _cut(anchors, path[last:size], index.k, cuts[used_cuts:])
-                    chains, used_cuts = chains + 1, used_cuts + place.edits
+                chain = chains[found]
+                chain.read, chain.first_cut = read, used_cuts
+                if _describe(genome, anchors, scores, path[last:size], index.k, chain):
+                    chain.cuts = _cut(anchors, path[last:size], index.k, cuts[used_cuts:])
+                    found, used_cuts = found + 1, used_cuts + chain.cuts
                 size = last
-    return Chains(places[:chains], cuts[:used_cuts])
+    return chains[:found], cuts[:used_cuts]
 
 
 @subroutine
@@ -161,15 +169,15 @@ def _unbroken(anchors: Ints, path: Ints) -> int:
 
 @inline
 def _describe(
-    genome: Genome, anchors: Ints, scores: Ints, path: Ints, k: int, place: Array
+    genome: Genome, anchors: Ints, scores: Ints, path: Ints, k: int, chain: Chain
 ) -> bool:
     """Returns whether the chain is good enough."""
     first, last = anchors[path[-1]], anchors[path[0]]
-    place.start, place.stop = in_genome(first), in_genome(last) + k
-    place.read_start, place.read_stop = in_read(first), in_read(last) + k
-    place.score, place.columns = scores[path[0]] - scores[path[-1]] + k, len(path)
-    place.chrom, place.flag = chrom_at(genome, place.start), REVERSE * (first >> 62)
-    return bool(place.score >= max(LEAST_CHAIN, 2 * k))
+    chain.start, chain.stop = in_genome(first), in_genome(last) + k
+    chain.read_start, chain.read_stop = in_read(first), in_read(last) + k
+    chain.score, chain.anchors = scores[path[0]] - scores[path[-1]] + k, len(path)
+    chain.chrom, chain.flag = chrom_at(genome, chain.start), REVERSE * (first >> 62)
+    return bool(chain.score >= max(LEAST_CHAIN, 2 * k))
 
 
 @subroutine

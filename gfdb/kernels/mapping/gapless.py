@@ -72,6 +72,7 @@ def score_diagonal(
         diagonal,
     )
     place.band = NARROW_BAND * (may_have_gap or best[1] > low or best[2] < high)
+    place.promise = place.score + (high - low - place.columns) // 2 + GAP_OPEN * may_have_gap
     place.cigar, place.is_kept = NO_CIGAR, False
 
 
@@ -109,4 +110,5 @@ def join_neighbours(places: Array) -> None:
                     one, other = other, one
                 while one.band < min(shift + max(other.band // 2, 8), WIDEST_BAND):
                     one.band *= 2
-                other.columns = other.band = 0
+                joined = one.score + other.score + 2 * CLIP - max(shared, 0) - GAP_OPEN - shift
+                one.promise, other.columns, other.band = max(one.promise, joined), 0, 0

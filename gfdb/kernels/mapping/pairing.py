@@ -15,7 +15,8 @@ from gfdb.kernels.sam_flags import PROPER_PAIR, REVERSE, SECONDARY
 
 RANDOM, FIRST, ALL, NONE = range(4)
 HIGHEST_MAPQ = 60
-LEAST_SCORE, LEAST_SHORT_SCORE = 30, 18  # of a mapped read; and of one too short for that
+LEAST_SCORE = 30  # of a mapped read
+LEAST_LIKELY_SCORE = 18  # of one beside its mate, or too short to score more
 LEAST_ERROR_RATE = 0.004  # however few edits a read has
 APART = 1e-7  # the weight of mates that do not pair, against the likeliest insert size
 EQUAL = 1 - 1e-9
@@ -76,7 +77,7 @@ def choose_places(
         own = places[offsets[read] : offsets[last + 1]]
         split = offsets[read + 1] - offsets[read]
         alone, joint = likelihoods[: len(own)], likelihoods[count : count + len(own)]
-        missed = _weigh_alone(reads, own, split, choice, alone)
+        missed = _weigh_alone(reads, own, split, inserts, choice, alone)
         _weigh_together(own, split, inserts, alone, missed, joint)
         first, second = _best_pair(reads, read, own, split, inserts, choice, alone, joint)
         doubt = (doubts[read] + doubts[last]) / 2
@@ -90,7 +91,7 @@ def choose_places(
 
 @inline
 def _weigh_alone(
-    reads: Strands, places: Array, split: int, choice: Choice, alone: Floats
+    reads: Strands, places: Array, split: int, inserts: Inserts, choice: Choice, alone: Floats
 ) -> tuple[float, float]:
     """Each place's likelihood against its read's best; returns those of a missed place.
 
@@ -101,11 +102,8 @@ def _weigh_alone(
         best, top = -1, 0
         for at in range(split if mate else 0, len(places) if mate else split):
             place = places[at]
-            length = reads.offsets[place.read + 1] - reads.offsets[place.read]
-            clips = int(place.read_start > 0) + int(place.read_stop < length)
-            least = min(max(2 * length // 3, LEAST_SHORT_SCORE), LEAST_SCORE)
-            is_alike = place.columns - place.edits >= choice.min_identity * place.columns
-            alone[at] = is_alike and place.score + CLIP * clips >= least
+            others = places[:split] if mate else places[split:]
+            alone[at] = _is_credible(reads, place, others, inserts, choice.min_identity)
             if alone[at] and place.score > top:
                 best, top = at, place.score
         if best >= 0:
@@ -119,6 +117,18 @@ def _weigh_alone(
             alone[at] = math.exp(-per_point * behind)
     first, second = choice.chance_score - bests[0], choice.chance_score - bests[1]
     return math.exp(per_point * first), math.exp(per_point * second)
+
+
+@inline
+def _is_credible(
+    reads: Strands, place: Place, mates: Array, inserts: Inserts, min_identity: float
+) -> bool:
+    length = reads.offsets[place.read + 1] - reads.offsets[place.read]
+    score = place.score + CLIP * (int(place.read_start > 0) + int(place.read_stop < length))
+    least = min(max(2 * length // 3, LEAST_LIKELY_SCORE), LEAST_SCORE)
+    for mate in mates[: len(mates) * (score < least)]:
+        least = LEAST_LIKELY_SCORE if could_pair(inserts, place, mate) else least
+    return bool(score >= least and place.columns - place.edits >= min_identity * place.columns)
 
 
 @inline

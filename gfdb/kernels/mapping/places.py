@@ -29,9 +29,10 @@ PLACE = np.dtype(
         ("columns", "i4"),  # of the alignment
         ("cigar", "i4"),  # a row of the CIGARs without clips
         ("band", "i4"),  # around the diagonal, if it is to be aligned with gaps
-        ("mapq", "i4"),
+        ("promise", "i4"),  # the score that gaps might give it
         ("flag", "i4"),
-        ("is_kept", "i4"),
+        ("mapq", "i2"),
+        ("is_kept", "i2"),
     ]
 )
 Place = Any  # one record

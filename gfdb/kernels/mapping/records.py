@@ -3,7 +3,7 @@
 import numpy as np
 
 from gfdb.kernels.alignment.traceback import LONGEST_RUN, write_run
-from gfdb.kernels.arrays import Array, Ints, Text
+from gfdb.kernels.arrays import Array, Ints, Text, as_int
 from gfdb.kernels.bits import move
 from gfdb.kernels.jit import kernel
 from gfdb.kernels.mapping.places import NO_CIGAR
@@ -22,9 +22,9 @@ def clipped_cigars(places: Array, lengths: Ints, cigars: Text) -> Text:
         place = places[row]
         if not place.flag & UNMAPPED:
             clip = ord("H") if place.flag & SUPPLEMENTARY else ord("S")
-            size = write_run(text, size, np.int64(place.read_start), clip)
+            size = write_run(text, size, as_int(place.read_start), clip)
             if place.cigar == NO_CIGAR:
-                size = write_run(text, size, np.int64(place.columns), ord("M"))
+                size = write_run(text, size, as_int(place.columns), ord("M"))
             else:
                 start, stop = cigars.offsets[place.cigar], cigars.offsets[place.cigar + 1]
                 move(text, size, cigars.data, start, stop - start)

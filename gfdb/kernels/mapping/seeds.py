@@ -62,9 +62,8 @@ def find_seeds(codes: Bytes, start: int, stop: int, k: int, seeds: Seeds) -> int
             ahead = behind = seen = fill(hashed, 0)
             for step in range(WORD):
                 bases = load_as(hashed, codes, block + at + step)
-                ahead, seen = ahead << 2 | bases, seen | bases
+                ahead, seen = ahead << 2 | bases & 3, seen | bases
                 behind = behind >> 2 | bases << 14
-            # A letter that is no base spoils its neighbours' bits too, but no seed has it.
             behind ^= 0xFFFF
             store(forward, at, ahead)
             store(reverse, at, behind)

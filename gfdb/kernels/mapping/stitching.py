@@ -3,7 +3,7 @@
 import numpy as np
 
 from gfdb.kernels.alignment.traceback import LONGEST_RUN, write_run
-from gfdb.kernels.arrays import Bytes, Ints, Text
+from gfdb.kernels.arrays import Bytes, Ints, Text, as_int
 from gfdb.kernels.jit import inline, kernel
 
 
@@ -27,7 +27,7 @@ def stitch(lefts: Text, middles: Text, rights: Text, bounds: Ints, skipped: Ints
         count = _parse(
             rights.data[rights.offsets[chain] : rights.offsets[chain + 1]], runs, count + 1
         )
-        size, length, kind = offsets[chain], 0, np.int64(0)
+        size, length, kind = offsets[chain], 0, as_int(0)
         for run in runs[:count]:
             if run >> 8 and run & 0xFF != kind:
                 size, length, kind = write_run(text, size, length, kind), 0, run & 0xFF

@@ -11,7 +11,7 @@ from gfdb.kernels.mapping.places import Genome, Strands, luck_of
 from gfdb.kernels.mapping.seeds import Index, Seeds, find_seeds, hit_of, look_up
 from gfdb.kernels.sorting import shell_sort
 
-MOST_VOTES = 1024  # for one read; the rarest seeds cast them
+MOST_VOTES = 2000  # for one read; the rarest seeds cast them
 FREQUENT = 500  # a seed of more entries may hide a rival place
 FEW_DIAGONALS = 24  # of more, those with few votes are dropped
 SLOT_BITS = 12
@@ -67,7 +67,7 @@ def vote(
 
     left, used, key, slot = MOST_VOTES, 0, EMPTY, 0
     for ranked in order:
-        seed, entries = np.uint64(ranked & (1 << 32) - 1), ranked >> 32
+        seed, entries = ranked & (1 << 32) - 1, ranked >> 32
         first, taken = seeds.firsts[seed], min(entries, left)
         turn = luck_of(reads, read, luck) % entries if 0 < taken < entries and luck >= 0 else 0
         for step in range(turn, turn + taken):
@@ -91,7 +91,7 @@ def _count_votes(ballot: Ballot, used: int) -> int:
     most = kept = 0
     for slot in ballot.slots[:used]:
         most = max(most, ballot.votes[slot])
-    least = most // 4 * (used > FEW_DIAGONALS)
+    least = most // 5 * (used > FEW_DIAGONALS)
     for slot in ballot.slots[:used]:
         ballot.found[kept] = ballot.keys[slot]
         kept += ballot.votes[slot] >= least
