@@ -21,6 +21,7 @@ FIELDS = {
     "alignment": "Alignment and search",
     "mapping": "Mapping",
     "mapping_tables": "Tables from mappings",
+    "assembly": "Assembly",
     "simulate": "Simulation",
 }
 

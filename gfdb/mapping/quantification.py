@@ -54,7 +54,9 @@ class Classes(NamedTuple):
         _, firsts, classes = np.unique(sums, return_index=True, return_inverse=True)
         owners, numbers = spread(widths[firsts])
         return cls(
-            entries[offsets[firsts][owners] + numbers], widths[firsts], np.bincount(classes, sizes)
+            entries[offsets[firsts][owners] + numbers],
+            widths[firsts],
+            np.bincount(classes, sizes).astype(float),
         )
 
 
@@ -155,7 +157,9 @@ def _chance_of_room(places: Array, library: Library) -> Floats:
 
 def _joined(parts: list[Evidence]) -> Evidence:
     classes, inserts, fragments, are_long = zip(*parts, strict=True)
-    return Evidence(Classes.merged(list(classes)), sum(inserts), sum(fragments), all(are_long))
+    return Evidence(
+        Classes.merged(list(classes)), np.sum(inserts, axis=0), sum(fragments), all(are_long)
+    )
 
 
 def _effective_lengths(lengths: Ints, evidence: Evidence, usual: int) -> Floats:
@@ -177,6 +181,4 @@ def _counts(classes: Classes, effective: Floats) -> Floats:
     sure = np.bincount(transcripts[of_sure], classes.sizes[is_sure], len(effective)).astype(float)
     weights = (0.5**levels / effective[transcripts])[~of_sure]
     offsets = offsets_of(classes.widths[~is_sure])
-    return share_out(
-        sure, offsets, transcripts[~of_sure], weights, classes.sizes[~is_sure].astype(float)
-    )
+    return share_out(sure, offsets, transcripts[~of_sure], weights, classes.sizes[~is_sure])

@@ -1,0 +1,1 @@
+"""Graphs of reads and k-mers, contigs from them, and their assessment."""

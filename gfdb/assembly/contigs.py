@@ -1,0 +1,37 @@
+"""What every assembler gives for a sample, and the rows that it makes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gfdb.core.columns import from_numbers, repeated
+from gfdb.core.schemas import TEXT, kinds
+from gfdb.kernels.arrays import Flags, Floats
+from gfdb.sequence.bases import revcomp
+
+CONTIGS = pa.schema(
+    [*kinds()["sequences"].schema, ("depth", pa.float64()), ("circular", pa.bool_())]
+)
+
+
+class Contigs(NamedTuple):
+    sequences: pa.Array
+    depths: Floats  # in bases
+    is_circular: Flags  # the last base is followed by the first, with no overlap
+
+    def rows(self, sample: str) -> pa.RecordBatch:
+        """Longest first, each on the strand that sorts first."""
+        letters = pc.min_element_wise(self.sequences, revcomp(self.sequences))
+        keys = pa.table({"length": pc.binary_length(letters), "letters": letters})
+        order = pc.sort_indices(keys, [("length", "descending"), ("letters", "ascending")])
+        count = len(order)
+        columns = [letters, from_numbers(self.depths), pa.array(self.is_circular, pa.bool_())]
+        labels = repeated(sample, count), numbered("contig", count), pa.nulls(count, TEXT)
+        return pa.record_batch([*labels, *(column.take(order) for column in columns)], CONTIGS)
+
+
+def numbered(prefix: str, count: int) -> pa.Array:
+    numbers = from_numbers(np.arange(count) + 1).cast(TEXT)
+    return pc.binary_replace_slice(numbers, 0, 0, prefix)

@@ -1,0 +1,1 @@
+"""Kernels that build, simplify and walk assembly graphs."""
