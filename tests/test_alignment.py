@@ -272,6 +272,14 @@ def test_two_sequences_of_100_kb(band):
     assert rescore(row, query, target, lambda a, b: -(a != b), 0, 1) == row["score"]
 
 
+@pytest.mark.parametrize(("length", "band"), [(1_200_000, None), (40_000, 40_000)])
+def test_a_long_query_is_placed_beyond_the_rows_that_16_bits_count(length, band):
+    query = random_dna(length)
+    row = gfdb.align(query, query[35_000:35_060], mode="local", band=band).row(0, named=True)
+    assert (row["query_start"], row["target_start"], row["cigar"]) == (35_001, 1, "60M")
+    assert len(row["query"]) < 100  # a string is its own name, but not in full
+
+
 def test_pairings_strands_and_filters():
     genes = [random_dna(60, seed) for seed in range(3)]
     queries = sequences("TT" + genes[0], reverse_complement(genes[1]) + "CCC", genes[2][:30])

@@ -6,6 +6,7 @@ from collections import Counter
 import duckdb
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pydivsufsort
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 import gfdb
 from gfdb.core.macros import macros
 from gfdb.index import suffix_sorting
+from gfdb.index.results import pick
 from tests.index_inputs import any_texts, dna_texts, labelled, table
 from tests.naive import kmer_code, random_dna, reverse_complement
 
@@ -46,6 +48,23 @@ def test_suffix_arrays_equal_divsufsorts(name):
     assert np.array_equal(ours["rank"], np.arange(len(text) + 1) + 1)
     assert "".join(ours["bwt"]) == gfdb.bwt(TEXTS[name])
     assert gfdb.inverse_bwt("".join(ours["bwt"])) == TEXTS[name]
+
+
+@given(st.lists(st.text("AB~", max_size=60), max_size=8))
+def test_naming_stretches_by_hashing_or_by_sweeps_gives_one_order(monkeypatch, texts):
+    text = "".join(f"{one}\0" for one in texts).encode()
+    expected = sorted(range(len(text)), key=lambda at: (text[at:].partition(b"\0")[0], at))
+    monkeypatch.setattr(suffix_sorting, "LEAST_SHARED_OUT", 0)
+    for letters in 1, 1000:
+        monkeypatch.setattr(suffix_sorting, "LETTERS_PER_STRETCH", letters)
+        assert suffix_sorting.sort_suffixes(np.frombuffer(text, np.uint8)).tolist() == expected
+
+
+@given(st.lists(st.text(max_size=150), min_size=1, max_size=4), st.lists(st.integers(0, 11)))
+def test_labels_of_any_length_are_picked(labels, numbers):
+    rows = np.array(numbers, np.int64) % len(labels)
+    column = pa.array(["skipped", *labels], pa.large_string())[1:]
+    assert pick(column, rows).to_pylist() == [labels[row] for row in rows]
 
 
 def test_positions_of_64_bits_give_the_same_tables(monkeypatch):

@@ -104,6 +104,16 @@ def test_protein_hits_equal_the_exact_search_and_blastp(here):
     assert hits["bits"].to_list() == pytest.approx([float(row[11]) for row in theirs], abs=1)
 
 
+@pytest.mark.parametrize("length", [60, 600])
+def test_a_stop_is_not_aligned_beyond_the_target(length):
+    protein = random_dna(length, 1, AMINO_ACIDS)
+    queries = sequences(f"*{protein}*", protein, f"WW{protein}XX")
+    database = sequences(protein, f"{protein}*", f"X{protein[5:-5].lower()}")
+    hits = gfdb.search(queries, database)
+    assert len(hits) == 9
+    assert hits.equals(gfdb.search(queries, database, exact=True))
+
+
 def test_evalues_count_chance_hits():
     queries = sequences(*(random_dna(300, seed, NATURAL) for seed in range(100)))
     database = sequences(*(random_dna(400, -seed - 1, NATURAL) for seed in range(100)))

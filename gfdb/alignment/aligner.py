@@ -21,6 +21,7 @@ from gfdb.kernels.simd import VECTOR_BYTES
 
 TASK_CELLS = 1 << 22  # counted once per vector: a few milliseconds
 MANY = 64  # targets for each query
+BYTE_STEP = 40  # steps from here on leave a byte no room
 TRACE_BYTES = 48 * MEGABYTE
 
 
@@ -52,7 +53,7 @@ class Aligner(NamedTuple):
         """`pairs` has a row of query and target each. The band must be able to hold them."""
         # Of all against all, most pairs are unrelated, and their local scores fit in a byte.
         is_many = len(pairs) >= MANY * (len(queries.offsets) - 1)
-        if not (is_many and self.mode == "local" and self._step < 40):
+        if not (is_many and self.mode == "local" and self._step < BYTE_STEP) or any(self.bonuses):
             return self._run(queries, targets, pairs, traced=False).scores
         scores = self._run(queries, targets, pairs, traced=False, in_bytes=True).scores
         high = np.flatnonzero(scores > np.iinfo(np.int8).max - self.scoring.best)
@@ -72,10 +73,8 @@ class Aligner(NamedTuple):
     def _run(
         self, queries: Letters, targets: Letters, pairs: Ints, traced: bool, in_bytes: bool = False
     ) -> Aligned:
-        heights, widths = (
-            np.diff(queries.offsets)[pairs[:, 0]],
-            np.diff(targets.offsets)[pairs[:, 1]],
-        )
+        heights = np.diff(queries.offsets)[pairs[:, 0]]
+        widths = np.diff(targets.offsets)[pairs[:, 1]]
         columns = pairwise.RESULT_COLUMNS if traced else pairwise.BEST_SCORE + 1
         results = np.zeros((len(pairs), columns), np.int64)
 
@@ -108,12 +107,17 @@ class Aligner(NamedTuple):
     def _tasks(
         self, queries: Ints, heights: Ints, widths: Ints, in_bytes: bool
     ) -> Iterator[tuple[Rules, Ints, Ints]]:
-        """Each task's rules, its pairs' numbers, and their groups."""
+        """Each task's rules, its pairs' numbers, and their groups. Other pairs' results are 0."""
         reach = self._reach(heights, widths)
         if reach.max(initial=0) >= self._limit(np.int32):
             raise OptionError("scores this large could overflow 32 bits; scale the scoring down.")
         is_narrow = reach < self._limit(np.int16)
-        for dtype, fits in (np.int8 if in_bytes else np.int16, is_narrow), (np.int32, ~is_narrow):
+        is_wanted = np.ones_like(is_narrow)
+        if self.mode == "local":
+            is_wanted = heights * widths > 0  # or else a bonus would be paid for padding
+            is_narrow &= self._rows_per_step(heights) <= np.iinfo(np.int16).max
+        narrow_type = np.int8 if in_bytes else np.int16
+        for dtype, fits in (narrow_type, is_wanted & is_narrow), (np.int32, is_wanted & ~is_narrow):
             if not fits.any():
                 continue
             rules, chosen = self._rules(dtype), np.flatnonzero(fits)
@@ -130,11 +134,17 @@ class Aligner(NamedTuple):
                 some[:, pairwise.FIRST_PAIR] -= first
                 yield rules, chosen[first : first + some[:, pairwise.PAIRS].sum()], some
 
+    def _rows_per_step(self, heights: Ints) -> Ints:
+        """At most, in lanes of 16 bits. A lane also holds the row of a step's best cell."""
+        if self.band is None:
+            return heights // (VECTOR_BYTES // 2) + 1  # so tall a pair is chained
+        return heights.clip(max=2 * min(self.band, NO_BAND) + 1)
+
     def _reach(self, heights: Ints, widths: Ints) -> Ints:
         """How far from zero any of a pair's cells can be."""
         scoring, shorter = self.scoring, np.minimum(heights, widths)
         if self.mode == "local":
-            return shorter * scoring.best + sum(self.bonuses)
+            return np.asarray(shorter * scoring.best + sum(self.bonuses))
         # A cell is no worse than the diagonal, and one gap to it.
         lowest = shorter * scoring.worst + abs(heights - widths) * scoring.gap_extend
         if self.band is None:
@@ -158,7 +168,7 @@ class Aligner(NamedTuple):
             matrix = np.empty((255, 0), dtype)  # pads with a code that no ASCII letter has
         else:
             letters, others = scoring.matrix.shape
-            matrix = np.full((others + 1, letters + lanes), -1, dtype)
+            matrix = np.full((others + 1, letters + lanes), -scoring.worst, dtype)
             matrix[:others, :letters] = scoring.matrix.T
         return Rules(
             matrix,

@@ -14,13 +14,12 @@ from gfdb.alignment.scoring import Scoring
 from gfdb.core.columns import copy_slices, offsets_of, read_only
 from gfdb.core.schemas import TEXT
 from gfdb.kernels.alignment.lanes import Letters
-from gfdb.kernels.alignment.pairwise import (
-    RESULT_COLUMNS,
-)
+from gfdb.kernels.alignment.pairwise import RESULT_COLUMNS
 from gfdb.kernels.arrays import Ints
 
 TRIAL_SHARE = 0.6  # of the needed score, which the band around an anchor must hold
 MOST_WINDOW_LETTERS = 1 << 25  # copied at a time
+NO_LETTER = 255  # a byte that no text has; a search's scoring pairs it badly with every letter
 
 
 class Hits(NamedTuple):
@@ -68,12 +67,12 @@ def windows(
     starts: Ints,
     lengths: Ints,
     bounds: Ints | None = None,
-    filler: str = "*",
+    filler: int = NO_LETTER,
 ) -> Letters:
     """Stretches of sequences, with `filler` beyond their ends or their `bounds`."""
     low, high = (0, np.diff(source.offsets)[rows]) if bounds is None else bounds.T
     offsets = offsets_of(lengths)
-    data = np.full(offsets[-1], ord(filler), np.uint8)
+    data = np.full(offsets[-1], filler, np.uint8)
     first, stop = np.maximum(starts, low), np.minimum(starts + lengths, high)
     inside = np.flatnonzero(stop > first)
     spans = source.offsets[rows] + first, stop - first, offsets[:-1] + first - starts

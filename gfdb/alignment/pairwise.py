@@ -13,12 +13,12 @@ from gfdb.alignment.sides import (
     best_per_query,
     check_band,
     in_order,
-    keyed,
     score_pairs,
 )
 from gfdb.core.declaration import operation
 from gfdb.core.parameters import Count, Natural
 from gfdb.core.table import Batches, Queries, Table
+from gfdb.index.collection import named
 
 
 @operation()
@@ -72,7 +72,7 @@ def align(
     aligner = Aligner(scoring, mode, band)
     stored = in_order(targets) if best else as_given(targets)
     right = Side.of(stored, scoring)
-    pieces = paired(keyed(queries), stored, pairing)
+    pieces = paired(named(queries), stored, pairing)
 
     def batches() -> Batches:
         for rows, pairs in pieces():

@@ -7,10 +7,7 @@ from gfdb.alignment.anchors import Anchors
 from gfdb.alignment.hits import TRIAL_SHARE, Hits, bands_around, portions, windows
 from gfdb.alignment.scoring import Scoring
 from gfdb.kernels.alignment.lanes import Letters
-from gfdb.kernels.alignment.pairwise import (
-    TARGET_START,
-    TARGET_STOP,
-)
+from gfdb.kernels.alignment.pairwise import TARGET_START, TARGET_STOP
 from gfdb.kernels.arrays import Ints
 
 TRIAL_BAND = 24
@@ -83,6 +80,6 @@ def _boxes(
     query, target = pairs.T
     places = queries.offsets[query] + tops + query * (1 << 32)
     _, firsts, shared = np.unique(places, return_index=True, return_inverse=True)
-    down = windows(queries, query[firsts], tops[firsts], heights[firsts], filler="X")
+    down = windows(queries, query[firsts], tops[firsts], heights[firsts], filler=ord("X"))
     across = windows(targets, target, tops + diagonals - margin, heights + 2 * margin)
     return down, across, np.stack([shared, np.arange(len(shared))], axis=1)

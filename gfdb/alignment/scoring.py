@@ -60,7 +60,10 @@ class Scoring(NamedTuple):
     def letters(self, sequences: pa.Array, names: pa.Array | None = None) -> Letters:
         """Sequences as the kernels take them. A letter that has no score is refused."""
         text = as_text(sequences)
-        plain = self.matrix is None and text.data.max(initial=0) < 128
+        highest = text.data.max(initial=0) if self.matrix is None else 255
+        if self.codes is _ascii_codes() and highest < ord("a"):
+            return Letters(*text, self.codes[:0])  # capitals are their own codes
+        plain = highest < 128
         if not plain and (self.codes[np.flatnonzero(np.bincount(text.data))] == UNKNOWN).any():
             position = int((self.codes[text.data] == UNKNOWN).argmax())
             row = row_at(text, position)
@@ -86,7 +89,9 @@ def letter_codes(groups: Iterable[str]) -> Array:
 
 @functools.cache
 def _ascii_codes() -> Array:
-    return letter_codes(map(chr, range(128)))
+    codes = np.full(256, UNKNOWN, np.int32)
+    codes[:128] = list(bytes(range(128)).upper())
+    return read_only(codes)
 
 
 def choose_scoring(

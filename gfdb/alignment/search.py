@@ -11,7 +11,7 @@ from gfdb.alignment import statistics
 from gfdb.alignment.alphabets import Alphabet, guess_alphabet
 from gfdb.alignment.anchors import DNA_SEEDER, PROTEIN_SEEDER, LaidOut, Seeder, find_anchors
 from gfdb.alignment.dna_extension import extend_dna
-from gfdb.alignment.hits import Hits, whole_pairs
+from gfdb.alignment.hits import NO_LETTER, Hits, whole_pairs
 from gfdb.alignment.pairing import PAIRS_PER_PIECE
 from gfdb.alignment.protein_extension import extend_proteins
 from gfdb.alignment.scoring import UNKNOWN, Scoring, choose_scoring, letter_codes
@@ -37,13 +37,15 @@ class Method(NamedTuple):
 
 @functools.cache
 def _method(alphabet: Alphabet) -> Method:
-    def with_others(scoring: Scoring, code: int) -> Scoring:
-        is_other = (scoring.codes == UNKNOWN) & (np.arange(256) < 128)
-        return scoring._replace(codes=read_only(np.where(is_other, np.int32(code), scoring.codes)))
+    def with_others(scoring: Scoring, code: int, padding: int) -> Scoring:
+        codes = scoring.codes.copy()
+        codes[:128][codes[:128] == UNKNOWN], codes[NO_LETTER] = code, padding
+        return scoring._replace(codes=read_only(codes))
 
     if alphabet == "protein":
         blosum = choose_scoring(None, None, 11, 1, "BLOSUM62")
-        blosum = with_others(blosum, blosum.codes[ord("X")])
+        # Targets are padded with the code after the matrix's last.
+        blosum = with_others(blosum, blosum.codes[ord("X")], blosum.codes.max() + 1)
         return Method(
             blosum, blosum, statistics.BLOSUM62_11_1, PROTEIN_SEEDER, extend_proteins, False
         )
@@ -51,7 +53,7 @@ def _method(alphabet: Alphabet) -> Method:
     plain = Scoring(
         letter_codes(["A", "C", "G", "TU"]), gap_open=5, gap_extend=2, match=2, mismatch=3
     )
-    sides = with_others(plain, 4), with_others(plain, 5)
+    sides = with_others(plain, 4, 4), with_others(plain, 5, 5)
     return Method(*sides, statistics.DNA_2_3_5_2, DNA_SEEDER, extend_dna, True)
 
 
@@ -102,14 +104,8 @@ def search(
             spaces = method.statistics.spaces(side.lengths, len(targets.letters.data), targets.size)
             least = method.statistics.least_scores(evalue, spaces)
             if laid_out is None:
-                pairs = np.argwhere(np.ones((len(least), targets.size), np.bool_))
-                hits = whole_pairs(
-                    side.letters,
-                    targets.letters,
-                    np.ascontiguousarray(pairs),
-                    method.scoring,
-                    least,
-                )
+                pairs = np.argwhere(np.ones((len(least), targets.size), np.bool_)).copy()
+                hits = whole_pairs(side.letters, targets.letters, pairs, method.scoring, least)
             else:
                 wanted = np.minimum(method.seeder.least_anchor, least)
                 own = LaidOut.of(side.letters, method.seeder, method.scoring)

@@ -11,6 +11,7 @@ from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.errors import OptionError, excerpt
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Table
+from gfdb.index.collection import named
 from gfdb.kernels.alignment import pairwise
 from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.arrays import Ints
@@ -51,12 +52,8 @@ class Side(NamedTuple):
         return np.diff(self.letters.offsets)
 
 
-def keyed(sequences: Table) -> Table:
-    return sequences.require("sequences", *KEY).select(*KEY)
-
-
 def as_given(sequences: Table) -> pa.RecordBatch:
-    rows = keyed(sequences).collect()
+    rows = named(sequences).collect()
     return pa.record_batch([column.combine_chunks() for column in rows.columns], rows.schema)
 
 

@@ -33,7 +33,9 @@ class Layout(NamedTuple):
     def describe(self, places: Array) -> tuple[pa.Array, pa.Array, Ints]:
         """The sample, the name and the position from 1."""
         rows = self.rows_at(places)
-        return pick(self.samples, rows), pick(self.names, rows), places - self.starts[rows] + 1
+        positions = self.starts.take(rows)
+        np.subtract(places + 1, positions, out=positions)
+        return pick(self.samples, rows), pick(self.names, rows), positions
 
 
 class Collection(NamedTuple):

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import from_numbers, offsets_of, repeated
+from gfdb.core.columns import as_text, from_numbers, from_text, offsets_of, read_only
 from gfdb.core.errors import TableError
 from gfdb.core.executor import parallel_map
+from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.index.layout import add_up_lengths, copy_rows
+from gfdb.kernels.simd import VECTOR_BYTES
 
 ROWS_PER_PIECE = 1 << 16
 MOST_MATCHES = 50_000_000  # by default; about 5 GB of rows
@@ -23,9 +26,15 @@ def check_matches(count: int, most: int, remedy: str) -> None:
 
 
 def pick(values: pa.Array, rows: Array) -> pa.Array:
-    if len(values) == 1:
-        return repeated(values[0].as_py(), len(rows))
-    return values.take(from_numbers(rows))
+    """`values.take(rows)`; several times as fast where few labels fill many rows."""
+    if len(rows) <= len(values) or values.type != TEXT or values.null_count:
+        return values.take(from_numbers(rows))
+    (data, starts), rows = as_text(values), read_only(rows.astype(np.int64, copy=False))
+    offsets = empty(len(rows) + 1, np.int64)
+    add_up_lengths(starts, rows, offsets)
+    letters = empty(offsets[-1] + VECTOR_BYTES, np.uint8)
+    copy_rows(np.append(data, np.zeros(VECTOR_BYTES, np.uint8)), starts, rows, letters, offsets)
+    return from_text(letters, offsets)
 
 
 def strands(is_reverse: Array) -> pa.Array:

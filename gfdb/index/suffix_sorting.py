@@ -11,7 +11,7 @@ import numpy as np
 
 from gfdb.core.columns import read_only
 from gfdb.core.errors import TableError
-from gfdb.core.executor import for_each, thread_count
+from gfdb.core.executor import Result, parallel_map, thread_count
 from gfdb.core.memory import MEGABYTE, default_budget
 from gfdb.kernels.arrays import Array, Bytes
 from gfdb.kernels.index import induced_sorting, prefixes
@@ -19,6 +19,7 @@ from gfdb.kernels.index import induced_sorting, prefixes
 LONGEST_NARROW_TEXT = 2**31 - 2  # beyond it, positions take 64 bits
 WORDS_PER_LETTER = 5  # at the peak: the order, the LCP array twice, and the texts
 LEAST_SHARED_OUT = 1 << 16  # fewer items are not worth a thread
+LETTERS_PER_STRETCH, MOST_STRETCHES = 256, 1 << 17  # with more distinct ones, the sweeps are faster
 
 
 def sort_suffixes(text: Bytes) -> Array:
@@ -42,11 +43,12 @@ def _sort(text: Array, alphabet: int, position: np.dtype[Any]) -> Array:
     valleys = np.empty(len(text) // 2 + 1, position)
     valleys = valleys[induced_sorting.find_valleys(text, bounds, valleys) :]
     order = np.empty(len(text) + 1, position)
-    induced_sorting.place_valleys(text, bounds, valleys, order)
-    induced_sorting.induce(text, bounds, order, False)
-
     names = np.zeros(len(valleys) + 1, position)
-    distinct = induced_sorting.name_valleys(text, valleys, order, names)
+    distinct = _name_few_stretches(text, valleys, names[:-1]) if text.itemsize == 1 else None
+    if distinct is None:
+        induced_sorting.place_valleys(text, bounds, valleys, order)
+        induced_sorting.induce(text, bounds, order, False)
+        distinct = induced_sorting.name_valleys(text, valleys, order, names)
     if distinct < len(valleys):
         valleys = gathered(valleys, _sort(read_only(names), distinct + 1, position)[1:])
     else:
@@ -56,6 +58,35 @@ def _sort(text: Array, alphabet: int, position: np.dtype[Any]) -> Array:
     induced_sorting.induce(text, bounds, order, True)
     order[: bounds[1]] = np.flatnonzero(text == 0)
     return read_only(order[:-1])
+
+
+def _name_few_stretches(text: Bytes, valleys: Array, names: Array) -> int | None:
+    """As `name_valleys`, without its two sweeps; none if too many stretches differ.
+
+    A genome has only some thousands of distinct ones, and those are quickly sorted.
+    """
+
+    def number(start: int, stop: int) -> tuple[Array, list[tuple[bytes, int]]] | None:
+        distinct = np.empty((min(len(text) // LETTERS_PER_STRETCH, MOST_STRETCHES), 2), np.int64)
+        count = induced_sorting.number_stretches(text, valleys[start:], names[start:stop], distinct)
+        if count < 0:
+            return None
+        return names[start:stop], [key(*stretch) for stretch in distinct[:count].tolist()]
+
+    def key(start: int, length: int) -> tuple[bytes, int]:
+        # A stretch sorts after those that go on from it, since they fall where it rises.
+        letters, end, _ = text[start : start + length].tobytes().partition(b"\0")
+        return (letters + end, start) if end else (letters + b"\xff", 0)
+
+    numbered = _in_parts(number, len(valleys))
+    parts = [part for part in numbered if part is not None]
+    if len(parts) < len(numbered):
+        return None
+    ordered = sorted({stretch for _, stretches in parts for stretch in stretches})
+    name_of = {stretch: name for name, stretch in enumerate(ordered, 1)}
+    for numbers, stretches in parts:
+        numbers[:] = gathered(np.array([name_of[one] for one in stretches], names.dtype), numbers)
+    return len(ordered)
 
 
 def lcp_array(text: Bytes, order: Array) -> Array:
@@ -83,9 +114,8 @@ def scattered(values: Array, places: Array, size: int) -> Array:
     return result
 
 
-def _in_parts(work: Callable[[int, int], None], count: int) -> None:
+def _in_parts(work: Callable[[int, int], Result], count: int) -> list[Result]:
     if count < LEAST_SHARED_OUT:
-        work(0, count)
-    else:
-        cuts = [count * part // thread_count() for part in range(thread_count() + 1)]
-        for_each(lambda part: work(*part), pairwise(cuts))
+        return [work(0, count)]
+    cuts = [count * part // thread_count() for part in range(thread_count() + 1)]
+    return list(parallel_map(lambda part: work(*part), pairwise(cuts)))

@@ -14,7 +14,7 @@ from gfdb.core.table import Queries, Table
 from gfdb.index.alphabets import UPPER_CASE, translated
 from gfdb.index.collection import collect, with_end_marks
 from gfdb.index.results import in_pieces, spread
-from gfdb.index.suffix_sorting import check_room, lcp_array, sort_suffixes
+from gfdb.index.suffix_sorting import check_room, gathered, lcp_array, sort_suffixes
 from gfdb.kernels.arrays import Array, Bytes
 from gfdb.kernels.index.tree import find_parents, list_nodes
 
@@ -50,11 +50,11 @@ def suffix_array(sequences: Queries, *, ignore_case: bool = True) -> Table:
     """
     layout, text = collect(sequences)
     order, lcp = _order_and_lcp(text, ignore_case)
+    before = np.roll(with_end_marks(text), 1)
 
     def columns(rows: slice) -> list[Any]:
-        before = from_rows(with_end_marks(text[order[rows] - 1])[:, None])
-        ranks = np.arange(rows.start, rows.stop) + 1
-        return [ranks, *layout.describe(order[rows]), lcp[rows], before]
+        ranks, letters = np.arange(rows.start + 1, rows.stop + 1), gathered(before, order[rows])
+        return [ranks, *layout.describe(order[rows]), lcp[rows], from_rows(letters[:, None])]
 
     return in_pieces(kinds()["suffix_array"].schema, len(order), columns)
 

@@ -17,6 +17,7 @@ from gfdb.kernels.registers import Register, address, call_llvm
 _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
 VECTOR_BYTES = 64 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
+TABLE_LANES = 32 if "+avx2" in _FEATURES else 0  # how many bytes `look_up` can choose from
 
 
 class Vector(Register):
@@ -73,13 +74,14 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load_as(typing: Any, like: Any, array: Any, index: Any) -> Any:
-    """A vector of the array `like`'s type, widened from the elements at `array[index]`."""
+    """A vector of the array `like`'s type, cast from the elements at `array[index]`."""
     vector = Vector.fitting(like)
     narrow = Vector(array.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = _vector_at(context, builder, narrow, array, *values[1:])
         widen = builder.sext if narrow.signed else builder.zext
+        widen = builder.trunc if array.dtype.bitwidth > like.dtype.bitwidth else widen
         loaded = builder.load(pointer, align=1, typ=narrow.llvm)
         return loaded if narrow.llvm == vector.llvm else widen(loaded, vector.llvm)
 
@@ -225,6 +227,34 @@ def interleave(typing: Any, first: Any, second: Any) -> Any:
         return context.make_tuple(builder, result, vectors)
 
     return result(first, second), emit
+
+
+@intrinsic
+def look_up(typing: Any, table: Any, places: Any) -> Any:
+    """`table[places]` for two vectors of bytes, with places below `TABLE_LANES`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not TABLE_LANES:
+            return table.llvm(ir.Undefined)
+        half, whole = (ir.VectorType(ir.IntType(8), size) for size in (32, VECTOR_BYTES))
+        entries, wanted = (builder.bitcast(value, whole) for value in values)
+        # LLVM has no portable form of this instruction, which chooses among 16 bytes.
+        kind = ir.FunctionType(half, [half, half])
+        shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
+
+        def arranged(first: Any, second: Any, order: list[int]) -> Any:
+            picks = ir.VectorType(ir.IntType(32), len(order))(order)
+            return builder.shuffle_vector(first, second, picks)
+
+        low, high = (arranged(entries, entries, [*range(at, at + 16)] * 2) for at in (0, 16))
+        parts = []
+        for start in range(0, VECTOR_BYTES, 32):
+            some = arranged(wanted, wanted, [*range(start, start + 32)])
+            choices = (builder.call(shuffle, [side, some]) for side in (high, low))
+            parts.append(builder.select(builder.icmp_signed(">", some, half([15] * 32)), *choices))
+        return builder.bitcast(arranged(parts[0], parts[-1], [*range(VECTOR_BYTES)]), table.llvm)
+
+    return table(table, places), emit
 
 
 @kernel

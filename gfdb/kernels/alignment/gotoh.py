@@ -179,11 +179,10 @@ def _four_columns(
     room = len(sweep.scores) // RUSHED
     # Each column's H and F from the row above; `corner` is the H to the left of the first.
     corner = load(sweep.edges[CORNER], 0)
-    h0, h1 = fill(cells, _above(rules, step, first)), fill(cells, _above(rules, step + 1, first))
-    h2, h3 = (
-        fill(cells, _above(rules, step + 2, first)),
-        fill(cells, _above(rules, step + 3, first)),
-    )
+    h0 = fill(cells, _above(rules, step, first))
+    h1 = fill(cells, _above(rules, step + 1, first))
+    h2 = fill(cells, _above(rules, step + 2, first))
+    h3 = fill(cells, _above(rules, step + 3, first))
     f0, f1 = max(h0 - costs.gap, costs.floor), max(h1 - costs.gap, costs.floor)
     f2, f3 = max(h2 - costs.gap, costs.floor), max(h3 - costs.gap, costs.floor)
     t0, t1 = load(group.target, step * lanes), load(group.target, (step + 1) * lanes)
@@ -258,10 +257,8 @@ def _offer_borders(
         is_last_column = column == group.widths[lane]
         has_last_row = not group.chained or lane == group.used - 1
         top = height - (has_last_row and (is_last_column or rules.mode != GLOBAL))
-        for row in range(
-            first if is_last_column and rules.mode == OVERLAP else max(top, first),
-            min(height, last),
-        ):
+        top = 0 if is_last_column and rules.mode == OVERLAP else top
+        for row in range(max(top, first), min(height, last)):
             score = sweep.cells[2 * row * group.lanes + lane] + rules.end_bonus
             _offer(sweep.ends, lane, score, row + 1, column)
 
@@ -308,16 +305,12 @@ def _column(
     traced: bool,
     uses_matrix: bool,
 ) -> None:
-    cells, edges, costs, lanes = (
-        sweep.cells,
-        sweep.edges,
-        _costs(sweep.cells, rules),
-        lanes_of(sweep.cells),
-    )
+    cells, edges = sweep.cells, sweep.edges
+    costs, lanes = _costs(cells, rules), lanes_of(cells)
     target = load(group.target, step * lanes)
     diagonal, insertion = load(edges[CORNER], 0), load(edges[TOP_INSERTION], 0)
     peak = best = costs.floor
-    peak_row = fill(cells, 0)
+    peak_row = rows_done = fill(cells, 0)
     for row in range(first, last):
         at = row * lanes
         paired = diagonal + _letter_scores(group, costs, sweep.scores, 0, at, target, uses_matrix)
@@ -329,7 +322,7 @@ def _column(
             goes_on = right == deletion - costs.extend, below == insertion - costs.extend
             truths = best == paired, best == deletion, goes_on[0], goes_on[1]
             store_bits(masks, (row - first) * (lanes // 2), truths)
-            peak_row = where(best > peak, row - first, peak_row)
+            peak_row, rows_done = where(best > peak, rows_done, peak_row), rows_done + 1
         peak, insertion = max(peak, best), below
     store(edges[PEAK], 0, peak)
     store(edges[PEAK_ROW], 0, peak_row)

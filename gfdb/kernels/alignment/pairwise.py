@@ -73,11 +73,9 @@ def align_groups(
         longest_path = max(longest_path, plan[ROWS] * (lanes if plan[CHAINED] else 1) + plan[STEPS])
         profiled = max(profiled, plan[ROWS] * (rules.uses_matrix and not plan[SHARES_QUERY]))
     heights, widths = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
-    query, target = (
-        aligned(np.empty((most_rows + lanes + 1) * lanes, dtype)),
-        np.empty(most_steps * lanes, dtype),
-    )
-    profile = np.empty((len(rules.matrix) * profiled + 1) * lanes, dtype)
+    query = aligned(np.empty((most_rows + lanes + 1) * lanes, dtype))
+    target = aligned(np.empty((most_steps + 1) * lanes, dtype))
+    profile = np.empty((len(rules.matrix) * profiled + rules.matrix.shape[1] + 1) * lanes, dtype)
     room = profiled + rules.matrix.shape[1] + lanes
     sweep = Sweep(
         aligned(np.empty((2 * most_rows + 1) * lanes, dtype)),
@@ -88,34 +86,17 @@ def align_groups(
         np.empty((most_steps + 1, 2), np.int32),
         np.empty((GOAL_ROWS, lanes), dtype),
     )
-    ends, walks = (
-        np.empty((lanes, WALK_COLUMNS), np.int64),
-        np.empty((lanes, WALK_COLUMNS), np.int64),
-    )
+    ends = np.empty((lanes, WALK_COLUMNS), np.int64)
+    walks = np.empty_like(ends)
     paths = np.empty((lanes, longest_path if len(trace) else 0), np.uint8)
     written = resting = 0
     for plan in groups:
         first, count, rows = plan[FIRST_PAIR], plan[PAIRS], plan[ROWS]
-        used = count
-        if plan[CHAINED]:
-            used = -(
-                (queries.offsets[pairs[first, 0]] - queries.offsets[pairs[first, 0] + 1]) // rows
-            )
-        flags = bool(plan[CHAINED]), bool(plan[SHARES_QUERY])
-        group = Group(
-            lanes,
-            used,
-            flags[0],
-            flags[1],
-            rows,
-            plan[STEPS],
-            heights,
-            widths,
-            query,
-            target,
-            profile,
-        )
-        fill_lanes(group, rules, queries, targets, pairs[first:])
+        height = queries.offsets[pairs[first, 0] + 1] - queries.offsets[pairs[first, 0]]
+        used = (height + rows - 1) // rows if plan[CHAINED] else count
+        shape = lanes, used, bool(plan[CHAINED]), bool(plan[SHARES_QUERY]), rows, plan[STEPS]
+        group = Group(*shape, heights, widths, query, target, profile)
+        fill_lanes(group, rules, queries, targets, pairs[first : first + count], sweep.spare)
         clear_goals(sweep.goals)
         band, resting = trial_band(group, rules), resting - 1
         if band and resting < 0:

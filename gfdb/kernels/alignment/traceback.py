@@ -22,6 +22,7 @@ from gfdb.kernels.arrays import Array, Bytes, Ints
 from gfdb.kernels.bits import move
 from gfdb.kernels.formats.numbers import write_byte, write_integer
 from gfdb.kernels.jit import inline, kernel, subroutine
+from gfdb.kernels.simd import lanes_of
 
 MATCHED, MISMATCHED, INSERTED, DELETED = range(4)
 # The columns of `walks`. The first three are as in `ends`; the score is what is left to explain.
@@ -82,17 +83,8 @@ def trace_group(
             move(ends.reshape(-1), 0, walks.reshape(-1), 0, walks.size)
             _take_off_bonus(group, rules, walks)
         for pair in range(1 if group.chained else group.used):
-            _walk(
-                group,
-                rules,
-                sweep.windows,
-                trace,
-                starts[top],
-                stride,
-                pair,
-                walks[pair],
-                paths[pair],
-            )
+            walk, path = walks[pair], paths[pair]
+            _walk(group, rules, sweep.windows, trace, starts[top], stride, pair, walk, path)
         top, stop = top - 1, starts[top]
 
 
@@ -109,11 +101,8 @@ def _exchange(group: Group, sweep: Sweep, step: int, saved: Array, saving: bool)
     if step == 0:
         return
     first, last = sweep.windows[step - 1, 0], sweep.windows[step - 1, 1]
-    edges, start, size = (
-        sweep.edges.reshape(-1),
-        2 * first * group.lanes,
-        2 * (last - first) * group.lanes,
-    )
+    edges = sweep.edges.reshape(-1)
+    start, size = 2 * first * group.lanes, 2 * (last - first) * group.lanes
     if saving:
         move(saved, 0, edges, 0, len(edges))
         move(saved, len(edges), sweep.cells, start, size)
@@ -140,14 +129,8 @@ def _walk(
     path: Bytes,
 ) -> None:
     """Follow one pair's trace back until it starts, or leaves the steps from `start` on."""
-    score, row, column, length, last_move = (
-        walk[SCORE],
-        walk[ROW],
-        walk[COLUMN],
-        walk[PATH_LENGTH],
-        walk[LAST_MOVE],
-    )
-    lanes = group.lanes
+    score, row, column = walk[SCORE], walk[ROW], walk[COLUMN]
+    length, last_move, lanes = walk[PATH_LENGTH], walk[LAST_MOVE], lanes_of(group.query)
     while row > 0 and column > 0:
         lane, own_row = divmod(row - 1, group.rows) if group.chained else (pair, row - 1)
         step = column - 1 + lane * group.chained
@@ -160,36 +143,26 @@ def _walk(
             if rules.mode == LOCAL and score == 0:
                 last_move = MATCHED
                 break
-            by_deletion = DELETED if _is_set(trace, bit + FROM_DELETION * lanes) else INSERTED
-            last_move = MATCHED if _is_set(trace, bit + FROM_DIAGONAL * lanes) else by_deletion
-        if last_move < INSERTED:
-            query, target = (
-                group.query[own_row * lanes + lane],
-                group.target[step * lanes + lane],
-            )
-            last_move = MATCHED if query == target else MISMATCHED
-            plain = rules.match if query == target else -rules.mismatch
-            score -= rules.matrix[target, query] if rules.uses_matrix else plain
-        else:
-            score += rules.gap_extend
-        path[length] = last_move
-        row, column, length = (
-            row - (last_move != DELETED),
-            column - (last_move != INSERTED),
-            length + 1,
-        )
+            # A branch, which the CPU guesses right, so that it reads ahead along the diagonal.
+            if _is_set(trace, bit + FROM_DIAGONAL * lanes):
+                query = group.query[np.uint64(own_row * lanes + lane)]
+                target = group.target[np.uint64(step * lanes + lane)]
+                plain = rules.match if query == target else -rules.mismatch
+                score -= rules.matrix[target, query] if rules.uses_matrix else plain
+                path[np.uint64(length)] = MATCHED if query == target else MISMATCHED
+                row, column, length, last_move = row - 1, column - 1, length + 1, MATCHED
+                continue
+            last_move = DELETED if _is_set(trace, bit + FROM_DELETION * lanes) else INSERTED
+        score += rules.gap_extend
+        path[length], length = last_move, length + 1
+        row, column = row - (last_move == INSERTED), column - (last_move == DELETED)
     if start == 0:  # what is left of either sequence is a gap, unless this mode skips it
         while row > 0 and rules.mode < OVERLAP:
             path[length], row, length = INSERTED, row - 1, length + 1
         while column > 0 and rules.mode == GLOBAL:
             path[length], column, length = DELETED, column - 1, length + 1
-    walk[SCORE], walk[ROW], walk[COLUMN], walk[PATH_LENGTH], walk[LAST_MOVE] = (
-        score,
-        row,
-        column,
-        length,
-        last_move,
-    )
+    walk[SCORE], walk[ROW], walk[COLUMN] = score, row, column
+    walk[PATH_LENGTH], walk[LAST_MOVE] = length, last_move
 
 
 @subroutine

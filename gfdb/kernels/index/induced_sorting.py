@@ -11,12 +11,13 @@ cheaper than a branch that goes either way half of the time.
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array
-from gfdb.kernels.bits import prefetch
+from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.bits import bit_length, prefetch
 from gfdb.kernels.jit import inline, kernel
 from gfdb.kernels.sorting import counts_to_starts
 
 LOOK_AHEAD = 48  # reads in flight, to hide the time that memory takes
+MIXER = 0x2545F4914F6CDD1D  # odd, with its bits well spread
 
 
 @kernel
@@ -123,6 +124,38 @@ def name_valleys(text: Array, valleys: Array, order: Array, names: Array) -> int
     for index in range(count):
         names[index] = slots[np.uint64(valleys[index] >> 1)]
     return name
+
+
+@kernel
+def number_stretches(text: Array, valleys: Array, numbers: Array, distinct: Ints) -> int:
+    """Number the stretches from each valley to the next by hashing, from 0 as they first occur.
+
+    Writes the start and length of each number to `distinct`. Returns their count, or -1 if they
+    do not fit.
+    """
+    bits = bit_length(len(distinct)) + 1
+    slots, last_slot, count = np.full(1 << bits, -1, np.int32), (1 << bits) - 1, 0
+    for index in range(len(numbers)):
+        at = valleys[index]
+        length = valleys[np.uint64(min(index + 1, len(valleys) - 1))] - at + 1
+        mixed = 0
+        for step in range(length):
+            letter = text[np.uint64(at + step)]
+            mixed = (mixed + np.int64(letter if letter else at)) * MIXER  # no two 0s are equal
+        slot = mixed >> (64 - bits) & last_slot
+        number = slots[np.uint64(slot)]
+        while number >= 0 and not (
+            distinct[number, 1] == length and _are_equal(text, at, distinct[number, 0], length)
+        ):
+            slot = (slot + 1) & last_slot
+            number = slots[slot]
+        if number < 0:
+            if count == len(distinct):
+                return -1
+            number, slots[slot], distinct[count, 0], distinct[count, 1] = count, count, at, length
+            count += 1
+        numbers[index] = number
+    return count
 
 
 @inline
