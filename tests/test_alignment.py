@@ -272,7 +272,7 @@ def test_two_sequences_of_100_kb(band):
     assert rescore(row, query, target, lambda a, b: -(a != b), 0, 1) == row["score"]
 
 
-@pytest.mark.parametrize(("length", "band"), [(1_200_000, None), (40_000, 40_000)])
+@pytest.mark.parametrize(("length", "band"), [(1_200_000, None), (40_000, 39_000)])
 def test_a_long_query_is_placed_beyond_the_rows_that_16_bits_count(length, band):
     query = random_dna(length)
     row = gfdb.align(query, query[35_000:35_060], mode="local", band=band).row(0, named=True)
@@ -304,6 +304,15 @@ def test_pairings_strands_and_filters():
     ]
     with pytest.raises(gfdb.TableError, match="one target named 's0'; there are 2"):
         gfdb.align(queries, targets, pairing=best["query", "target"])
+
+
+@pytest.mark.parametrize("matrix", [None, "NUC.4.4"])
+def test_rna_has_a_reverse_strand(matrix):
+    options = {"both_strands": True, "matrix": matrix}
+    rows = gfdb.align("AAAGGU", "ACCUUU", **options)
+    assert rows["strand", "cigar", "identity"].row(0) == ("-", "6M", 1)
+    assert gfdb.alignment_score("aaa", "UUU", **options) == (15 if matrix else 6)
+    assert "||||||" in gfdb.format_alignment(rows, "AAAGGU", "ACCUUU")["text"].item()
 
 
 def test_a_matrix_may_be_a_table(here, shell):

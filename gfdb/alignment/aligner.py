@@ -75,6 +75,10 @@ class Aligner(NamedTuple):
     ) -> Aligned:
         heights = np.diff(queries.offsets)[pairs[:, 0]]
         widths = np.diff(targets.offsets)[pairs[:, 1]]
+        longest = max(heights.max(initial=0), widths.max(initial=0))
+        if self.band is not None and self.band >= longest + self.shift:
+            # It holds every cell, and would only keep a long pair to one lane.
+            return self._replace(band=None, shift=0)._run(queries, targets, pairs, traced, in_bytes)
         columns = pairwise.RESULT_COLUMNS if traced else pairwise.BEST_SCORE + 1
         results = np.zeros((len(pairs), columns), np.int64)
 
@@ -138,7 +142,7 @@ class Aligner(NamedTuple):
         """At most, in lanes of 16 bits. A lane also holds the row of a step's best cell."""
         if self.band is None:
             return heights // (VECTOR_BYTES // 2) + 1  # so tall a pair is chained
-        return heights.clip(max=2 * min(self.band, NO_BAND) + 1)
+        return heights.clip(max=2 * self.band + 1)
 
     def _reach(self, heights: Ints, widths: Ints) -> Ints:
         """How far from zero any of a pair's cells can be."""
@@ -180,7 +184,7 @@ class Aligner(NamedTuple):
             scoring.gap_open,
             scoring.gap_extend,
             get_args(Mode).index(self.mode),
-            NO_BAND if self.band is None else min(self.band, NO_BAND),
+            NO_BAND if self.band is None else self.band,
             self.shift,
             *self.bonuses,
             lowest=3 * self._step - np.iinfo(dtype).max,

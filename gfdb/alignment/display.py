@@ -72,6 +72,8 @@ def _gapped(row: dict[str, Any], query: str, target: str) -> tuple[str, str]:
         letters = letters[start:stop]
         if side == "query" and row["strand"] == "-":
             letters = revcomp(pa.array([letters], TEXT))[0].as_py()
+            if "U" in query.upper():
+                letters = letters.replace("T", "U").replace("t", "u")
         lines.append((iter(letters), absent))
     top, bottom = (
         "".join(

@@ -60,7 +60,7 @@ def align(
         matrix: BLOSUM45, 50, 62, 80 or 90, PAM30, 70 or 250, or NUC.4.4; or a table, square or
             with the columns `a`, `b` and `score`.
         band: How far an alignment may stray from the main diagonal.
-        both_strands: Take the better of the query and its reverse complement.
+        both_strands: Take the better of the query and its reverse complement; U is then T.
         min_score: Drop the pairs that score less.
         best: Keep only this many pairs of each query, best first.
         cigar: Without it only scores are found, about twice as fast, and the positions are NULL.
@@ -68,7 +68,9 @@ def align(
     Example:
         align(genes, isolates, mode='semiglobal', both_strands=True)
     """
-    scoring = choose_scoring(match, mismatch, gap_open, gap_extend, matrix)
+    scoring = choose_scoring(match, mismatch, gap_open, gap_extend, matrix).for_strands(
+        both_strands
+    )
     aligner = Aligner(scoring, mode, band)
     stored = in_order(targets) if best else as_given(targets)
     right = Side.of(stored, scoring)

@@ -114,16 +114,13 @@ def alignment_score(
         gap_extend: The penalty for each letter of a gap; by default 2, or 1 with a matrix.
         matrix: The name of a substitution matrix, such as `BLOSUM62`, or the path of a table.
         band: How far an alignment may stray from the main diagonal.
-        both_strands: Take the better of the query and its reverse complement.
+        both_strands: Take the better of the query and its reverse complement; U is then T.
 
     Example:
         alignment_score('HEAGAWGHEE', 'PAWHEAE', mode='local', matrix='BLOSUM50')
     """
     table = matrix if matrix is None or not Path(matrix).exists() else open_paths([matrix])
-    aligner = Aligner(choose_scoring(match, mismatch, gap_open, gap_extend, table), mode, band)
+    scoring = choose_scoring(match, mismatch, gap_open, gap_extend, table).for_strands(both_strands)
     pairs = np.repeat(np.arange(len(query)), 2).reshape(-1, 2)
-    sides = (
-        Side.of(query, aligner.scoring, both_strands=both_strands),
-        Side.of(target, aligner.scoring),
-    )
-    return from_numbers(score_pairs(aligner, *sides, pairs)[0])
+    sides = Side.of(query, scoring, both_strands), Side.of(target, scoring)
+    return from_numbers(score_pairs(Aligner(scoring, mode, band), *sides, pairs)[0])

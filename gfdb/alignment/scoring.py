@@ -57,13 +57,21 @@ class Scoring(NamedTuple):
         """The largest penalty for a pair of letters."""
         return self.mismatch if self.matrix is None else max(-int(self.matrix.min()), 1)
 
+    def for_strands(self, both_strands: bool) -> "Scoring":
+        """With both strands U is T, since either is the complement of A."""
+        if not both_strands:
+            return self
+        codes, known = self.codes.copy(), self.codes[list(b"TU")]
+        codes[list(b"TtUu")] = known[0] if known[0] != UNKNOWN else known[1]
+        return self._replace(codes=read_only(codes))
+
     def letters(self, sequences: pa.Array, names: pa.Array | None = None) -> Letters:
         """Sequences as the kernels take them. A letter that has no score is refused."""
         text = as_text(sequences)
-        highest = text.data.max(initial=0) if self.matrix is None else 255
-        if self.codes is _ascii_codes() and highest < ord("a"):
-            return Letters(*text, self.codes[:0])  # capitals are their own codes
-        plain = highest < 128
+        highest = int(text.data.max(initial=0))
+        if np.array_equal(self.codes[: highest + 1], np.arange(highest + 1)):
+            return Letters(*text, self.codes[:0])  # as plain capitals, they are their own codes
+        plain = self.matrix is None and highest < 128
         if not plain and (self.codes[np.flatnonzero(np.bincount(text.data))] == UNKNOWN).any():
             position = int((self.codes[text.data] == UNKNOWN).argmax())
             row = row_at(text, position)

@@ -9,9 +9,10 @@ from gfdb.alignment.aligner import Aligned, Aligner
 from gfdb.alignment.scoring import Scoring
 from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.errors import OptionError, excerpt
-from gfdb.core.schemas import TEXT, kinds
+from gfdb.core.schemas import kinds
 from gfdb.core.table import Table
 from gfdb.index.collection import named
+from gfdb.index.results import pick, strands
 from gfdb.kernels.alignment import pairwise
 from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.arrays import Ints
@@ -95,10 +96,7 @@ def best_per_query(queries: Ints, scores: Ints, most: int | None) -> Ints:
 def alignment_rows(queries: Side, targets: Side, pairs: Ints, aligned: Aligned) -> pa.RecordBatch:
     """Query positions are those of the query as given, whichever strand was aligned."""
     results, is_reverse = aligned.results, pairs[:, 0] >= queries.size
-    query_rows, target_rows = (
-        from_numbers(pairs[:, 0] - is_reverse * queries.size),
-        from_numbers(pairs[:, 1]),
-    )
+    query_rows, target_rows = pairs[:, 0] - is_reverse * queries.size, pairs[:, 1]
     start, stop = results[:, pairwise.QUERY_START], results[:, pairwise.QUERY_STOP]
     lengths = queries.lengths[pairs[:, 0]]
     start, stop = (
@@ -110,14 +108,14 @@ def alignment_rows(queries: Side, targets: Side, pairs: Ints, aligned: Aligned) 
     with np.errstate(invalid="ignore"):
         identity = results[:, pairwise.MATCHES] / results[:, pairwise.LENGTH]
     columns = [
-        queries.names.take(query_rows),
-        targets.names.take(target_rows),
+        pick(queries.names, query_rows),
+        pick(targets.names, target_rows),
         from_numbers(aligned.scores),
         *(from_numbers(span) if unknown is None else unknown for span in spans),
-        pa.array(["+", "-"], TEXT).take(from_numbers(is_reverse.view(np.int8))),
+        strands(is_reverse),
         aligned.cigars,
         from_floats(identity),
-        queries.samples.take(query_rows),
-        targets.samples.take(target_rows),
+        pick(queries.samples, query_rows),
+        pick(targets.samples, target_rows),
     ]
     return pa.record_batch(columns, ALIGNMENTS)

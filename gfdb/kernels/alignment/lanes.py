@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Ints
-from gfdb.kernels.bits import trailing_zeros
+from gfdb.kernels.bits import prefetch, trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
 from gfdb.kernels.simd import (
     TABLE_LANES,
@@ -27,6 +27,7 @@ from gfdb.kernels.simd import (
 GLOBAL, SEMIGLOBAL, OVERLAP, LOCAL = range(4)
 NO_BAND = 1 << 40
 QUERY_PAD = -1  # targets are padded with the matrix's last letter
+FETCHED_LINES = 3  # of the cache; the CPU follows a longer sequence by itself
 
 
 class Letters(NamedTuple):
@@ -104,7 +105,7 @@ def _spread_squares(letters: Letters, rows: Ints, vectors: Array, spare: Array) 
             start = letters.offsets[np.uint64(rows[lane])] + top
             store(spare, lane * lanes, load_as(vectors, letters.data, start))
         _transpose(spare, lanes, vectors[top * lanes :])
-    return shortest - shortest % lanes
+    return int(shortest - shortest % lanes)
 
 
 @subroutine
@@ -135,6 +136,14 @@ def fill_lanes(
         _spread(targets, start + steps_done, stop, group.target, place)
     if rules.uses_matrix:
         _fill_profile(group, rules)
+
+
+@inline
+def fetch_ahead(letters: Letters, rows: Ints) -> None:
+    """Ask for the first letters of the next group, whose sequences lie far apart."""
+    for row in rows:
+        for line in range(FETCHED_LINES):
+            prefetch(letters.data, letters.offsets[np.uint64(row)] + 64 * line)
 
 
 @inline

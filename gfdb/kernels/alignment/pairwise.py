@@ -12,7 +12,7 @@ from gfdb.kernels.alignment.gotoh import (
     advance,
     start_ends,
 )
-from gfdb.kernels.alignment.lanes import Group, Letters, Rules, fill_lanes
+from gfdb.kernels.alignment.lanes import Group, Letters, Rules, fetch_ahead, fill_lanes
 from gfdb.kernels.alignment.traceback import (
     PATH_LENGTH,
     WALK_COLUMNS,
@@ -97,6 +97,8 @@ def align_groups(
         shape = lanes, used, bool(plan[CHAINED]), bool(plan[SHARES_QUERY]), rows, plan[STEPS]
         group = Group(*shape, heights, widths, query, target, profile)
         fill_lanes(group, rules, queries, targets, pairs[first : first + count], sweep.spare)
+        fetch_ahead(queries, pairs[first + count : first + count + lanes, 0])
+        fetch_ahead(targets, pairs[first + count : first + count + lanes, 1])
         clear_goals(sweep.goals)
         band, resting = trial_band(group, rules), resting - 1
         if band and resting < 0:

@@ -29,7 +29,7 @@ def trial_band(group: Group, rules: Rules) -> int:
     is_square = abs(group.rows - group.steps) < group.rows // 4
     is_plain = rules.band == NO_BAND and not (group.chained or rules.end_bonus)
     is_plain &= rules.matrix.itemsize > 1  # scores in bytes may have overflowed
-    return (4 + group.rows // 48) * (is_square and is_plain and group.rows >= LEAST_PRUNED_ROWS)
+    return (3 + group.rows // 48) * (is_square and is_plain and group.rows >= LEAST_PRUNED_ROWS)
 
 
 @subroutine

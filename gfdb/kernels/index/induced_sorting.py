@@ -138,7 +138,7 @@ def number_stretches(text: Array, valleys: Array, numbers: Array, distinct: Ints
     for index in range(len(numbers)):
         at = valleys[index]
         length = valleys[np.uint64(min(index + 1, len(valleys) - 1))] - at + 1
-        mixed = 0
+        mixed = np.int64(0)
         for step in range(length):
             letter = text[np.uint64(at + step)]
             mixed = (mixed + np.int64(letter if letter else at)) * MIXER  # no two 0s are equal
