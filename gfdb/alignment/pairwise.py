@@ -60,7 +60,7 @@ def align(
         matrix: BLOSUM45, 50, 62, 80 or 90, PAM30, 70 or 250, or NUC.4.4; or a table, square or
             with the columns `a`, `b` and `score`.
         band: How far an alignment may stray from the main diagonal.
-        both_strands: Take the better of the query and its reverse complement; U is then T.
+        both_strands: Take the better of the query and its reverse complement; U counts as T.
         min_score: Drop the pairs that score less.
         best: Keep only this many pairs of each query, best first.
         cigar: Without it only scores are found, about twice as fast, and the positions are NULL.

@@ -114,7 +114,7 @@ def alignment_score(
         gap_extend: The penalty for each letter of a gap; by default 2, or 1 with a matrix.
         matrix: The name of a substitution matrix, such as `BLOSUM62`, or the path of a table.
         band: How far an alignment may stray from the main diagonal.
-        both_strands: Take the better of the query and its reverse complement; U is then T.
+        both_strands: Take the better of the query and its reverse complement; U counts as T.
 
     Example:
         alignment_score('HEAGAWGHEE', 'PAWHEAE', mode='local', matrix='BLOSUM50')
