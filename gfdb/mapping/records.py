@@ -86,8 +86,7 @@ def _with_unmapped(places: Array, reads: int) -> Array:
     unmapped = np.zeros(len(missing), PLACE)
     unmapped["read"], unmapped["flag"], unmapped["cigar"] = missing, UNMAPPED, NO_CIGAR
     ranks = np.append(2 * read + (places["flag"][kept] & SECONDARY > 0), 2 * missing)
-    rows = np.append(kept, len(places) + np.arange(len(missing)))[np.argsort(ranks, kind="stable")]
-    return np.concatenate([places, unmapped]).take(rows)
+    return np.concatenate([places.take(kept), unmapped]).take(np.argsort(ranks, kind="stable"))
 
 
 def _rows_of_mates(piece: Piece, places: Array) -> Ints:

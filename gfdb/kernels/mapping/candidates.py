@@ -25,7 +25,8 @@ from gfdb.kernels.sam_flags import REVERSE
 from gfdb.kernels.sorting import shell_sort
 
 LEAST_STRETCH = 18  # a lone seed that chance put there scores less
-MOST_ALIGNED, ALIGNED_MARGIN = 40, 35  # a read's places to align with gaps; how far behind the best
+MOST_ALIGNED = 40  # with gaps, of one read's places
+LEAST_MARGIN, WIDEST_MARGIN = 10, 35  # how far behind the best those may be
 RESCUE_MARGIN = 17  # a place this far behind the best can still win by its mate
 MOST_RESCUES = 24
 
@@ -129,11 +130,14 @@ def _keep_best(reads: Strands, places: Array, search: Search, ranks: Ints) -> in
         ranks[at] = -places[at].promise << 32 | chance << 12 | at
     shell_sort(ranks[: len(places)])
     best, kept, aligned = -(ranks[0] >> 32), 0, 0
+    # The nearer the best is to perfect, the less room is there for gaps to beat it.
+    length = read_span(reads, places[0].read, 0)[1]
+    margin = min(LEAST_MARGIN + max(length - best, 0), WIDEST_MARGIN)
     for rank in ranks[: len(places)]:
         place = places[rank & (1 << 12) - 1]
         place.is_kept = place.columns > 0 and kept < search.most_places
         kept += place.is_kept
-        is_close = place.promise + ALIGNED_MARGIN >= best and aligned < MOST_ALIGNED
+        is_close = place.promise + margin >= best and aligned < MOST_ALIGNED
         place.band *= (
             is_close or place.promise == best or (aligned < 2 and 3 * place.promise > best)
         )
