@@ -68,9 +68,8 @@ def align(
     Example:
         align(genes, isolates, mode='semiglobal', both_strands=True)
     """
-    scoring = choose_scoring(match, mismatch, gap_open, gap_extend, matrix).for_strands(
-        both_strands
-    )
+    scoring = choose_scoring(match, mismatch, gap_open, gap_extend, matrix)
+    scoring = scoring.for_strands(both_strands)
     aligner = Aligner(scoring, mode, band)
     stored = in_order(targets) if best else as_given(targets)
     right = Side.of(stored, scoring)
