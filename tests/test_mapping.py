@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 import gfdb
 from gfdb.core.memory import default_budget
 from gfdb.kernels.mapping import seeds
-from gfdb.mapping import pieces
+from gfdb.mapping import mapper, pieces
 from tests.naive import mutated, random_dna, reverse_complement, run_peer, sequences
 
 GENOME = sequences(random_dna(30_000, 1), random_dna(20_000, 2), random_dna(40, 3))
@@ -114,7 +114,7 @@ def test_samtools_accepts_the_export_and_finds_the_mates_fields_right(here):
     gfdb.map_reads(reads, GENOME, out="mapped.bam")
     run_peer("samtools", "quickcheck", "mapped.bam")
     run_peer("samtools", "fixmate", "mapped.sam", "fixed.sam")
-    columns = "name", "flag", "start", "template_length"
+    columns = "name", "flag", "start", "mate_chrom", "mate_start", "template_length"
     ours, fixed = (gfdb.read_sam(name).select(columns) for name in ("mapped.sam", "fixed.sam"))
     assert_frame_equal(ours, fixed)
     assert ours.filter(pl.col("flag") & 8 > 0).collect().height > 20
@@ -184,6 +184,14 @@ def test_a_mate_without_seeds_is_rescued_and_insert_sizes_are_learnt():
     assert gfdb.map_reads(seedless, GENOME)["flag"].to_list() == [4]
 
 
+def test_a_chance_match_that_overlapping_mates_share_maps_neither():
+    genome = LETTERS["s0"]
+    foreign = random_dna(40, 11) + genome[5000:5023] + random_dna(40, 12)
+    weak = reverse_complement(foreign)
+    rows = gfdb.map_reads(pairs_of(foreign, weak, genome[4800:4900], weak), GENOME)
+    assert rows["flag"].to_list() == [77, 141, 99, 147]
+
+
 @pytest.mark.parametrize("length", [100, 1500])
 def test_reads_with_several_equal_places(length):
     repeat = random_dna(2000, 4)
@@ -250,10 +258,42 @@ def test_long_reads_across_rearrangements(here):
     assert run_peer("samtools", "view", "-c", "split.bam") == "6\n"
 
 
+def test_split_reads_with_and_without_qualities_are_exported(here):
+    chimera = LETTERS["s0"][:3000] + LETTERS["s1"][5000:7000]
+    gfdb.map_reads(sequences(chimera, chimera, quality=[None, "I" * 5000]), GENOME, out="x.bam")
+    rows = gfdb.read_sam("x.bam").sort("name", "flag").collect()
+    assert rows["quality"].str.len_bytes().to_list() == [None, None, 5000, len(rows["sequence"][3])]
+    assert rows["flag"].to_list() == [0, 2048] * 2
+
+
+def test_uracil_counts_as_thymine_in_the_tables_from_mappings():
+    dna = LETTERS["s1"][:400]
+    reads = sequences(*(text.replace("T", "U") for text in (dna, reverse_complement(dna))))
+    for reference in sequences(dna), sequences(dna.lower().replace("t", "u")):
+        rows = gfdb.map_reads(reads, reference)
+        assert gfdb.pileup(rows, reference)["T"].sum() == 2 * dna.count("T")
+        assert gfdb.consensus(rows, reference, min_depth=2)["sequence"].to_list() == [dna]
+
+
+def test_no_reads_give_a_file_with_the_references_header(here):
+    gfdb.map_reads(sequences(), GENOME, out="none.bam")
+    assert gfdb.coverage("none.bam").select("stop", "covered").rows()[0] == (30_000, 0)
+
+
+@pytest.mark.parametrize("overhang", [0, 5, 300])
+def test_a_read_over_a_sequences_start_is_aligned_whole(overhang):
+    letters = random_dna(3000, 13)
+    read = "N" * overhang + letters[:900] + letters[903:]
+    row = gfdb.map_reads(sequences(read), sequences(letters), long=False).row(0, named=True)
+    assert (row["start"], row["stop"], row["edits"]) == (1, 3000, 3)
+
+
 def test_pieces_lanes_and_samples_change_nothing(monkeypatch):
     reads = gfdb.simulate_reads(GENOME, depth=2)
     expected = gfdb.map_reads(reads, GENOME)
     monkeypatch.setattr(pieces, "PIECE_LETTERS", 20_000)
+    monkeypatch.setattr(mapper, "LETTERS_WITH_ALL_PLACES", 3000)
+    assert_frame_equal(gfdb.map_reads(reads, GENOME, multi="all"), expected)
     others = reads.with_columns(lane=pl.lit("2")), reads.with_columns(sample=pl.lit("other"))
     rows = gfdb.map_reads(pl.concat([reads, *others]), GENOME.reverse())
     for part in rows.partition_by("sample", "lane"):
@@ -283,6 +323,7 @@ def test_a_stored_index_must_fit(here):
         (pl.concat([GENOME, GENOME]), "are named"),
         (sequences("MKVLAAGIVGLLLAQWERTYHKLMNPCDE"), "not DNA"),
         (sequences(""), "no bases"),
+        *((GENOME[0].with_columns(name=pl.lit(name)), "Rename") for name in ("", "*", "a\tb")),
     ],
 )
 def test_unfit_references_are_refused(reference, message):

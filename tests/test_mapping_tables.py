@@ -117,6 +117,19 @@ def test_duplicates_are_those_of_samtools_markdup(tmp_path):
     assert gfdb.mapping_stats(gfdb.mark_duplicates(twice))["duplicates"].n_unique() == 1
 
 
+def test_duplicates_are_found_among_reads_of_one_name():
+    distinct = random_mappings(GENOME, 300, extras=False)
+    copies = distinct.with_columns(pl.col("fragment") + 1000)
+
+    def marks(rows):
+        marked = gfdb.mark_duplicates(rows.sample(fraction=1, shuffle=True, seed=1))
+        return marked.select("flag", "chrom", "start").sort(pl.all())
+
+    expected = marks(pl.concat([distinct, copies]))
+    assert gfdb.is_duplicate(expected["flag"]).sum() > 300
+    assert_frame_equal(marks(pl.concat([distinct, distinct])), expected)
+
+
 def random_exons():
     draw, rows = random.Random(1), []
     for gene in range(45):

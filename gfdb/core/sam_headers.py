@@ -7,10 +7,13 @@ from gfdb.core.errors import TableError, excerpt
 from gfdb.core.version import __version__
 
 _SEQUENCE_LINE = re.compile(r"^@SQ(?=.*\tSN:([^\t\n]+))(?=.*\tLN:(\d+))", re.MULTILINE)
+_UNFIT_NAME = re.compile(r"^[*=]?$|[\x00-\x1f]")
 
 
 def header_for(lengths: Mapping[str, int]) -> str:
     """A header for reference sequences of these names and lengths."""
+    for name in filter(_UNFIT_NAME.search, lengths):
+        raise TableError(f"SAM cannot hold a sequence named {excerpt(name)}. Rename it.")
     sequences = sequence_lines(lengths)
     return f"@HD\tVN:1.6\tSO:unsorted\n{sequences}@PG\tID:gfdb\tPN:gfdb\tVN:{__version__}\n"
 

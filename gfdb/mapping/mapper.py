@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import pyarrow as pa
 
@@ -11,10 +11,10 @@ from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map
 from gfdb.core.parameters import Fraction, Seed
 from gfdb.core.sam_headers import header_for
-from gfdb.core.table import Batches, Queries, Sample, Sequences, Table
+from gfdb.core.table import DEFAULT_SAMPLE, Batches, Queries, Sample, Sequences, Table
 from gfdb.kernels.mapping.pairing import Choice
 from gfdb.mapping.long_reads import place_long_reads
-from gfdb.mapping.pieces import Piece, is_long, lanes_of, with_reads_columns
+from gfdb.mapping.pieces import Piece, is_long, lanes_of, resized, with_reads_columns
 from gfdb.mapping.placed import Placed
 from gfdb.mapping.records import mapping_rows, mappings_schema
 from gfdb.mapping.reference import Reference, SeedIndex, open_reference
@@ -22,6 +22,13 @@ from gfdb.mapping.short_reads import chance_score, learn_inserts, place_short_re
 from gfdb.store.samples import for_each_sample, samples_of
 
 Multi = Literal["random", "first", "all", "none"]
+
+LETTERS_WITH_ALL_PLACES = 200_000  # of a piece whose reads may each give a thousand rows
+
+
+class Task(NamedTuple):
+    place: Callable[[Piece], Placed]
+    piece: Piece
 
 
 @operation()
@@ -58,25 +65,26 @@ def map_reads(
     target = open_reference(reference, index)
     choice = Choice(get_args(Multi).index(multi), seed, min_identity, chance_score(target))
 
-    def rows(place: Callable[[Piece], Placed], piece: Piece) -> pa.RecordBatch:
-        return mapping_rows(piece, place(piece), target)
+    def rows(task: Task) -> pa.RecordBatch:
+        return mapping_rows(task.piece, task.place(task.piece), target)
 
     def map_sample(sample: Sample) -> Batches:
-        for place, pieces in mappers(sample.table, target, choice, long):
-            yield from parallel_map(partial(rows, place), pieces)
+        tasks = mapping_tasks(sample.table, target, choice, long)
+        return parallel_map(rows, _smaller(tasks) if multi == "all" else tasks)
 
     samples, header = samples_of(reads, reads.columns), header_for(target.lengths)
+    names = [sample.name for sample in samples] or [DEFAULT_SAMPLE]
     return Table.stream(
         mappings_schema(reads.schema),
         lambda: for_each_sample(map_sample, samples, "mapping samples"),
-        sam_headers={sample.name: header for sample in samples},
+        sam_headers=dict.fromkeys(names, header),
     )
 
 
-def mappers(
+def mapping_tasks(
     reads: Table, reference: Reference, choice: Choice, long: bool | None
-) -> Iterator[tuple[Callable[[Piece], Placed], Iterator[Piece]]]:
-    """For each lane of a sample, the function that suits its first reads, and all its pieces."""
+) -> Iterator[Task]:
+    """A sample's pieces, each with the function that suits the first reads of its lane."""
     for pieces in lanes_of(reads):
         first = next(pieces)
         if is_long(first) if long is None else long:
@@ -84,4 +92,9 @@ def mappers(
         else:
             inserts = learn_inserts(first, reference)
             place = partial(place_short_reads, reference=reference, inserts=inserts, choice=choice)
-        yield place, itertools.chain([first], pieces)
+        yield from (Task(place, piece) for piece in itertools.chain([first], pieces))
+
+
+def _smaller(tasks: Iterator[Task]) -> Iterator[Task]:
+    for place, piece in tasks:
+        yield from (Task(place, part) for part in resized([piece], LETTERS_WITH_ALL_PLACES))

@@ -1,7 +1,7 @@
 """A sample's reads, lane by lane, in pieces of a size to map at once."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ def with_reads_columns(reads: Table) -> Table:
 def lanes_of(reads: Table) -> Iterator[Iterator[Piece]]:
     """Each lane's pieces. Their bounds depend only on the reads, not on how those were batched."""
     by_lane = itertools.groupby(_one_lane_each(reads), lambda piece: piece.rows["lane"][0].as_py())
-    return (_resized(pieces) for _, pieces in by_lane)
+    return (resized(pieces, PIECE_LETTERS) for _, pieces in by_lane)
 
 
 def _one_lane_each(reads: Table) -> Iterator[Piece]:
@@ -94,9 +94,10 @@ def _one_lane_each(reads: Table) -> Iterator[Piece]:
             yield Piece(rows[start:stop], has_mate[start:stop])
 
 
-def _resized(pieces: Iterator[Piece]) -> Iterator[Piece]:
+def resized(pieces: Iterable[Piece], letters: int) -> Iterator[Piece]:
+    """Join and cut pieces, so that each has about this many letters and no pair is parted."""
     waiting: list[Piece] = []
-    room = PIECE_LETTERS
+    room = letters
     for piece in pieces:
         # A read counts for more than its letters, so that empty ones fill a piece too.
         sizes = np.cumsum(piece.lengths + 16)
@@ -104,7 +105,7 @@ def _resized(pieces: Iterator[Piece]) -> Iterator[Piece]:
         while (stop := int(np.searchsorted(sizes, taken + room)) + 1) <= len(sizes):
             stop += int(piece.has_mate[stop - 1])
             yield _joined([*waiting, Piece(piece.rows[start:stop], piece.has_mate[start:stop])])
-            waiting, room, start, taken = [], PIECE_LETTERS, stop, sizes[stop - 1]
+            waiting, room, start, taken = [], letters, stop, sizes[stop - 1]
         if start < len(sizes):
             waiting.append(Piece(piece.rows[start:], piece.has_mate[start:]))
             room -= sizes[-1] - taken

@@ -1,6 +1,5 @@
 """Transcript counts from reads."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -19,9 +18,8 @@ from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.kernels.mapping.abundance import share_out
 from gfdb.kernels.mapping.pairing import ALL, Choice
 from gfdb.kernels.sam_flags import PROPER_PAIR, REVERSE, SUPPLEMENTARY
-from gfdb.mapping.mapper import mappers
-from gfdb.mapping.pieces import Piece, is_long, with_reads_columns
-from gfdb.mapping.placed import Placed
+from gfdb.mapping.mapper import Task, mapping_tasks
+from gfdb.mapping.pieces import is_long, with_reads_columns
 from gfdb.mapping.reference import SeedIndex, open_reference
 from gfdb.mapping.short_reads import LEAST_PAIRS, chance_score, insert_sizes
 from gfdb.store.samples import for_each_sample, samples_of
@@ -101,15 +99,14 @@ def quantify(
     """
     reads, target = with_reads_columns(reads), open_reference(transcripts, index)
     choice, lengths = Choice(ALL, 0, 0.0, chance_score(target)), np.diff(target.genome.starts)
-
     library = Library(stranded, fragment_length, target.genome.starts)
 
     def quantify_sample(sample: Sample) -> Batches:
         found: list[Evidence] = []
-        for place, pieces in mappers(sample.table, target, choice, None):
-            for evidence in parallel_map(partial(_evidence, place, library), pieces):
-                found.append(evidence)
-                found = [_joined(found)] if len(found) > MERGED_AT_ONCE else found
+        tasks = mapping_tasks(sample.table, target, choice, None)
+        for evidence in parallel_map(partial(_evidence, library), tasks):
+            found.append(evidence)
+            found = [_joined(found)] if len(found) > MERGED_AT_ONCE else found
         if not found:
             return
         evidence = _joined(found)
@@ -124,9 +121,9 @@ def quantify(
     return Table.stream(SCHEMA, lambda: for_each_sample(quantify_sample, samples, "quantifying"))
 
 
-def _evidence(place: Callable[[Piece], Placed], library: Library, piece: Piece) -> Evidence:
+def _evidence(library: Library, task: Task) -> Evidence:
     """A pair's weights are those of its first mate that has any, as they include the other's."""
-    places = place(piece).places
+    piece, places = task.piece, task.place(task.piece).places
     inserts = insert_sizes(places[places["flag"] & PROPER_PAIR > 0], piece)
     inserts = np.bincount(inserts.clip(1, LONGEST_FRAGMENT), minlength=LONGEST_FRAGMENT + 1)
     if not (piece.has_mate.any() or is_long(piece)):

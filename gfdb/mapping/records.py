@@ -54,6 +54,9 @@ def mapping_rows(piece: Piece, placed: Placed, reference: Reference) -> pa.Recor
     sides = 2 * starts + (flags & REVERSE > 0)  # at one start, the forward mate is the left one
     is_left = (sides < sides[mates]) | ((sides == sides[mates]) & (flags & FIRST_MATE > 0))
     is_together = is_mapped & mate_is_mapped & (places["chrom"] == places["chrom"][mates])
+    # In SAM an unmapped mate lies at its partner's primary place.
+    mate_places = np.where(mate_is_mapped, mates, mates[mates])
+    mate_is_placed = has_mate & is_mapped[mate_places]
 
     columns = dict(zip(rows.schema.names, rows.columns, strict=True)) | {
         "flag": from_numbers(flags),
@@ -65,8 +68,8 @@ def mapping_rows(piece: Piece, placed: Placed, reference: Reference) -> pa.Recor
         "cigar": from_text(*clipped_cigars(places, lengths, placed.cigars), is_mapped),
         "edits": _where(is_mapped, places["edits"].astype(np.int64)),
         "score": _where(is_mapped, places["score"].astype(np.int64)),
-        "mate_chrom": reference.names.take(_where(mate_is_mapped, places["chrom"][mates])),
-        "mate_start": _where(mate_is_mapped, starts[mates]),
+        "mate_chrom": reference.names.take(_where(mate_is_placed, places["chrom"][mate_places])),
+        "mate_start": _where(mate_is_placed, starts[mate_places]),
         "template_length": from_numbers(np.where(is_left, spans, -spans) * is_together),
         "tags": pa.nulls(len(rows), TEXT),
     }
@@ -106,13 +109,16 @@ def _where(is_valid: Flags, values: Array) -> pa.Array:
 
 def _of_split_reads(columns: dict[str, pa.Array], places: Array) -> dict[str, pa.Array]:
     """Supplementary records hold only their own bases, and SA tags name a read's other parts."""
+    import pyarrow.compute as pc
+
     is_part = places["flag"] & SUPPLEMENTARY > 0
     changed = {}
     for name in "sequence", "quality":
         data, offsets = as_text(columns[name])
-        lengths = np.where(is_part, places["read_stop"] - places["read_start"], np.diff(offsets))
-        if not columns[name].null_count:
-            changed[name] = slices(data, offsets[:-1] + places["read_start"] * is_part, lengths)
+        is_cut = is_part & (np.diff(offsets) > 0)  # some reads may lack qualities
+        lengths = np.where(is_cut, places["read_stop"] - places["read_start"], np.diff(offsets))
+        cut = slices(data, offsets[:-1] + places["read_start"] * is_cut, lengths)
+        changed[name] = pc.if_else(columns[name].is_null(), columns[name], cut)
     rows = np.flatnonzero(np.isin(places["read"], places["read"][is_part]))
     rows = rows[places["flag"][rows] & SECONDARY == 0]
     fields = (columns[name].take(rows).to_pylist() for name in ("chrom", "start", "strand"))

@@ -54,11 +54,14 @@ def _align_with_gaps(found: Found, genome: Genome, reads: Strands) -> Iterator[p
     bands, diagonals = places["band"], places["diagonal"]
     lefts = np.maximum(diagonals - bands, genome.starts[places["chrom"]])
     rights = np.minimum(diagonals + lengths + bands, genome.starts[places["chrom"] + 1])
-    bands = np.where(lefts == diagonals - bands, bands, 0)  # a sequence's start cuts the band short
-    for band in np.unique(bands).tolist():
-        own = np.flatnonzero(bands == band)
+    # Where a sequence's start cuts a window short, a wider band starts at the window's corner.
+    is_cut = lefts > diagonals - bands
+    wider = 4 ** np.ceil(np.log2(bands + abs(diagonals - lefts)) / 2).astype(np.int64)
+    shapes = 2 * np.where(is_cut, wider, bands) + is_cut
+    for shape in np.unique(shapes).tolist():
+        own, band = np.flatnonzero(shapes == shape), shape // 2
         aligned = align_in_turn(
-            Aligner(SCORING, "local", band or None, band, (CLIP, CLIP)),
+            Aligner(SCORING, "local", band, 0 if shape % 2 else band, (CLIP, CLIP)),
             stretches(reads.codes, starts[own], lengths[own]),
             stretches(genome.codes, lefts[own], (rights - lefts)[own]),
         )

@@ -123,12 +123,21 @@ def _weigh_alone(
 def _is_credible(
     reads: Strands, place: Place, mates: Array, inserts: Inserts, min_identity: float
 ) -> bool:
+    """A weak place needs a strong one of its mate: mates that overlap share chance matches."""
+    score, needed = _score_and_need(reads, place)
+    for mate in mates[: len(mates) * (score < needed)]:
+        mate_score, mate_needs = _score_and_need(reads, mate)
+        if mate_score >= mate_needs and could_pair(inserts, place, mate):
+            needed = LEAST_LIKELY_SCORE
+    return bool(score >= needed and place.columns - place.edits >= min_identity * place.columns)
+
+
+@inline
+def _score_and_need(reads: Strands, place: Place) -> tuple[int, int]:
+    """A place's score with free clips, and what a read of its length needs to be mapped alone."""
     length = reads.offsets[place.read + 1] - reads.offsets[place.read]
     score = place.score + CLIP * (int(place.read_start > 0) + int(place.read_stop < length))
-    least = min(max(2 * length // 3, LEAST_LIKELY_SCORE), LEAST_SCORE)
-    for mate in mates[: len(mates) * (score < least)]:
-        least = LEAST_LIKELY_SCORE if could_pair(inserts, place, mate) else least
-    return bool(score >= least and place.columns - place.edits >= min_identity * place.columns)
+    return score, min(max(2 * length // 3, LEAST_LIKELY_SCORE), LEAST_SCORE)
 
 
 @inline

@@ -32,7 +32,7 @@ from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load_until
 
 NO_BASE = 4
 BASE_CODES = np.full(256, NO_BASE, np.uint8)
-BASE_CODES[list(b"ACGTacgt")] = 0, 1, 2, 3, 0, 1, 2, 3
+BASE_CODES[list(b"ACGTU")] = BASE_CODES[list(b"acgtu")] = 0, 1, 2, 3, 3
 LETTERS = np.frombuffer(b"ACGTN", np.uint8)
 PHRED_ZERO, _SAME = ord("!"), ord("=")
 
