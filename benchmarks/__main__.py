@@ -23,6 +23,8 @@ JOBS = [
     "mapping_accuracy",
     "quantification",
     "coverage",
+    "assembly",
+    "assembly_accuracy",
 ]
 
 

@@ -46,8 +46,9 @@ GFF3 = Format("GFF3", "features", (".gff3", ".gff"), b"##gff-version|" + _GFF_ST
 GTF = Format("GTF", "features", (".gtf",), b"#!genome-build|#gtf-version")
 BED = Format("BED", "features", (".bed",), rb"(track|browser) |(#.*\n)*[^\t\n]+\t\d+\t\d+\s")
 VCF = Format("VCF", "variants", (".vcf",))
+GFA = Format("GFA", "unitigs", (".gfa",), rb"H\tVN:Z:1")
 MAPPING_FORMATS, FEATURE_FORMATS = (SAM, BAM, CRAM), (GFF3, GTF, BED)
-READABLE = (*MAPPING_FORMATS, FASTQ, FASTA, PARQUET, TSV, CSV, *FEATURE_FORMATS)
+READABLE = (*MAPPING_FORMATS, FASTQ, FASTA, PARQUET, TSV, CSV, *FEATURE_FORMATS, GFA)
 FORMATS = (*READABLE, BLAST, VCF)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}

@@ -55,6 +55,10 @@ def open_files(format: Format, files: list[Path], label: str) -> Table:
         from gfdb.formats.features import features_table
 
         return features_table(files, label)
+    if format.kind == "unitigs":
+        from gfdb.formats.gfa import gfa_tables
+
+        return gfa_tables(files, label).unitigs
     if format == PARQUET:
         return _open_parquet(files, label)
     from gfdb.formats.delimited import read_delimited

@@ -3,7 +3,7 @@
 import glob
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from gfdb.formats.files import (
     CSV,
     FASTQ,
     FORMATS,
+    GFA,
     GFF3,
     PARQUET,
     SAM,
@@ -119,6 +120,10 @@ def write_table(
         written = _export_mappings(table, target, overwrite)
     elif target.format == VCF:
         written = _export_variants(table, target, overwrite)
+    elif target.format == GFA:
+        from gfdb.formats.gfa import gfa_text
+
+        written = _export_whole(table, target, overwrite, gfa_text, partial(_packed, target=target))
     else:
         written = _export(table, target, overwrite)
     if target.columns:
@@ -181,15 +186,28 @@ def _export_variants(table: Table, target: Target, overwrite: bool) -> list[Path
     from gfdb.formats import bgzf
     from gfdb.formats.vcf import vcf_text
 
-    tables, is_bgzf = _parts(table, target), COMPRESSIONS.get(target.path.suffix.lower()) == "gz"
-    pack = bgzf.compress if is_bgzf else partial(_packed, target=target)
+    if COMPRESSIONS.get(target.path.suffix.lower()) == "gz":
+        return _export_whole(table, target, overwrite, vcf_text, bgzf.compress, bgzf.END)
+    return _export_whole(table, target, overwrite, vcf_text, partial(_packed, target=target))
+
+
+def _export_whole(
+    table: Table,
+    target: Target,
+    overwrite: bool,
+    text: Callable[[Table], Iterable[Any]],
+    pack: Callable[[Any], Any],
+    end: bytes = b"",
+) -> list[Path]:
+    """For formats whose text depends on all of a file's rows."""
+    tables = _parts(table, target)
     for path in tables:
         check_file_target(path, overwrite)
     with _staging_for(target) as stage:
         for number, part in enumerate(tables.values()):
             with (stage / str(number)).open("xb") as file:
-                file.writelines(parallel_map(pack, vcf_text(part)))
-                file.write(bgzf.END * is_bgzf)
+                file.writelines(parallel_map(pack, text(part)))
+                file.write(end)
         for number, path in enumerate(tables):
             commit_file(stage / str(number), path, overwrite)
     return list(tables)

@@ -41,7 +41,12 @@ class Call(NamedTuple):
     def write(self, target: Target, overwrite: bool) -> list[list[Any]]:
         """Write the first result to the target and the rest beside it; give each one's paths."""
         targets = result_targets(target, list(self.results), overwrite)
-        pairs = zip(self.results.values(), targets, strict=True)
+        tables = list(self.results.values())
+        if target.format.kind == "unitigs" and "links" in self.results:
+            from gfdb.formats.gfa import with_links
+
+            tables[0] = with_links(tables[0], self.results["links"])
+        pairs = zip(tables, targets, strict=True)
         return [write_table(table, place, self.provenance, overwrite) for table, place in pairs]
 
 

@@ -29,6 +29,11 @@ STUDY = {
         "gfdb count-kmers study/reads --k 31 -o study/kmers",
     ],
     "Map the reads": ["gfdb map-reads study/reads study/genome -o study/mappings"],
+    "Compact the k-mers to a graph, and assemble the reads": [
+        "gfdb unitigs study/kmers --min-count 2 --output unitigs -o study/graph",
+        "gfdb convert study/graph -o '{sample}.gfa'",
+        "gfdb assemble study/reads -o study/contigs",
+    ],
     "Find the genes in the isolates": [
         "gfdb align study/genes study/isolates --mode semiglobal -o study/alignments",
     ],

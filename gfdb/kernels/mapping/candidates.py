@@ -26,7 +26,7 @@ from gfdb.kernels.sorting import shell_sort
 
 LEAST_STRETCH = 18  # a lone seed that chance put there scores less
 MOST_ALIGNED = 40  # with gaps, of one read's places
-LEAST_MARGIN, WIDEST_MARGIN = 10, 35  # how far behind the best those may be
+LEAST_MARGIN, WIDEST_MARGIN = 20, 40  # how far behind the best those may be
 RESCUE_MARGIN = 17  # a place this far behind the best can still win by its mate
 MOST_RESCUES = 24
 

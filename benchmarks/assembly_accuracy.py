@@ -1,0 +1,70 @@
+"""Contigs of 500 bases or more against MEGAHIT's, judged by MUMmer's dnadiff."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+import gfdb
+from benchmarks.assembly import assemble, megahit
+from benchmarks.harness import row, run
+from benchmarks.inputs import ART_PAIRS, EXAMPLE_GENOMES, made
+
+RUNS = [("E.Coli/MG1655", 30), ("V.Cholerae/", 30), ("S.Aureus/", 30), ("H.Pylori/", 30)]
+RUNS += [("S.Aureus/", 15), ("H.Pylori/", 100)]
+
+
+class Quality(NamedTuple):
+    n50: int
+    covered: float
+    identity: float
+    misjoins: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.n50 / 1000:.0f} kb, {self.covered:.2f}%, {self.identity:.2f}%, {self.misjoins}"
+        )
+
+
+def _prepare(genome: Path, depth: int, folder: Path) -> None:
+    names = pl.format("chr{}", pl.int_range(pl.len()))
+    gfdb.convert(gfdb.read_fasta(genome).select("sequence", name=names), folder / "genome.fa")
+    run(["art_illumina", *ART_PAIRS, "-f", depth, "-i", folder / "genome.fa", "-o", folder / "r_"])
+    megahit(sorted(folder.glob("*.fq")), folder / "megahit")
+    (folder / "megahit/final.contigs.fa").rename(folder / "megahit.fa")
+
+
+def judge(contigs: Path) -> Quality:
+    """Misjoins are relocations, translocations and inversions, as the contigs show them."""
+    prefix, long = contigs.with_suffix(""), contigs.with_suffix(".long.fa")
+    kept = gfdb.read_fasta(contigs).filter(pl.col("sequence").str.len_bytes() >= 500).collect()
+    gfdb.convert(kept, long, overwrite=True)
+    run(["dnadiff", "-p", prefix, contigs.with_name("genome.fa"), long])
+    report = prefix.with_suffix(".report").read_text()
+    lengths = kept["sequence"].str.len_bytes().sort(descending=True)
+    misjoins = re.findall(r"^(?:Relocations|Translocations|Inversions) +\d+ +(\d+)", report, re.M)
+    return Quality(
+        lengths.filter(2 * lengths.cum_sum() >= lengths.sum())[0],
+        float(re.findall(r"^AlignedBases +\d+\(([\d.]+)%", report, re.M)[0]),
+        float(re.findall(r"^AvgIdentity +([\d.]+)", report, re.M)[0]),
+        sum(map(int, misjoins)),
+    )
+
+
+def prepared(name: str, depth: int) -> Path:
+    species, _, strain = name.partition("/")
+    genome = min((EXAMPLE_GENOMES / species / "references").glob(f"{strain}*.gz"))
+    return made(f"assembly-{species}-{depth}", partial(_prepare, genome, depth))
+
+
+def rows() -> Iterator[str]:
+    for name, depth in RUNS:
+        folder = prepared(name, depth)
+        assemble(sorted(folder.glob("*.fq")), folder / "gfdb.fa")
+        ours, theirs = judge(folder / "gfdb.fa"), judge(folder / "megahit.fa")
+        is_met = all(map(lambda a, b: a >= b, ours[:3], theirs[:3])) and ours[3] <= theirs[3]
+        job = f"{name.partition('/')[0]}, {depth}x: N50, covered, identity, misjoins"
+        yield row(job, str(ours), "MEGAHIT", str(theirs), "", "no worse", is_met)
