@@ -1,0 +1,144 @@
+"""Contigs against a reference: each is mapped to the other, as long reads are."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.assembly.contigs import numbered
+from gfdb.assembly.findings import Findings, cover, runs, share
+from gfdb.assembly.polishing import LETTERS
+from gfdb.core.columns import from_text, offsets_of
+from gfdb.core.executor import parallel_map
+from gfdb.index.results import spread
+from gfdb.kernels.arrays import Flags, Ints
+from gfdb.kernels.mapping.pairing import FIRST, Choice
+from gfdb.kernels.mapping_tables.cigars import (
+    KIND_BITS,
+    KIND_MASK,
+    MATCH,
+    USES_READ,
+    USES_REFERENCE,
+)
+from gfdb.kernels.sam_flags import REVERSE
+from gfdb.mapping.long_reads import place_long_reads
+from gfdb.mapping.pieces import Piece
+from gfdb.mapping.reference import Reference
+from gfdb.mapping_tables.rows import cigars_of
+
+CHOICE = Choice(multi=FIRST, luck=0, min_identity=0.0, chance_score=0.0)
+PIECE_LETTERS = 1 << 20
+LONGEST_QUERY = 1 << 22  # longer sequences are mapped in parts
+SHORTEST_BLOCK, LONGEST_INDEL = 65, 85  # about those of MUMmer's alignments
+LEAST_MISJOIN = 1000  # as in QUAST (Gurevich 2013)
+SHORTEST_COLLAPSE = 200
+
+
+class Blocks(NamedTuple):
+    """Alignments without long gaps. Positions count from 0 in the joined sequences of each side."""
+
+    query_start: Ints
+    query_stop: Ints
+    start: Ints
+    stop: Ints
+    is_reverse: Flags
+    substitutions: Ints
+    indels: Ints
+    indel_bases: Ints
+    columns: Ints
+
+
+def against_reference(contigs: Reference, reference: Reference) -> Findings:
+    """Mapping the reference to the contigs finds every copy of a repeat that they hold once."""
+    forth, back = _blocks(contigs, reference), _blocks(reference, contigs)
+    borders, size = contigs.genome.starts, reference.genome.starts[-1]
+    placed = cover(size, forth.start, forth.stop)
+    covered = (placed + cover(size, back.query_start, back.query_stop) > 0).sum()
+    aligned = (cover(borders[-1], forth.query_start, forth.query_stop) > 0).sum()
+    problems = _misjoins(forth, borders, reference.genome.starts)
+    misjoins = sum(len(starts) for starts, _ in problems.values())
+    copies = cover(borders[-1], back.start, back.stop)
+    problems["collapsed repeat"] = collapsed = runs(copies > 1, borders, SHORTEST_COLLAPSE)
+    snps, indel_bases, columns = forth.substitutions.sum(), forth.indel_bases.sum(), forth.columns
+    figures = {
+        "fraction_covered": share(covered, size),
+        "fraction_aligned": share(aligned, borders[-1]),
+        "identity": share(columns.sum() - snps - indel_bases, columns.sum()),
+        "misjoins": misjoins,
+        "collapsed_repeats": len(collapsed[0]),
+        "duplication": share(placed.sum(dtype=np.int64), (placed > 0).sum()),
+        "snps": snps,
+        "indels": forth.indels.sum(),
+        "indel_bases": indel_bases,
+    }
+    return Findings(figures, problems)
+
+
+def _blocks(queries: Reference, targets: Reference) -> Blocks:
+    """In the order of the queries' positions."""
+    codes, borders = queries.genome
+    owners, numbers = spread(-(-np.diff(borders) // LONGEST_QUERY))
+    cuts = np.append(borders[owners] + numbers * LONGEST_QUERY, borders[-1])
+    firsts = np.flatnonzero(np.diff(cuts[:-1] // PIECE_LETTERS, prepend=-1)).tolist()
+
+    def align(task: tuple[int, int]) -> Blocks:
+        own = cuts[task[0] : task[1] + 1]
+        letters = from_text(LETTERS[codes[own[0] : own[-1]]], own - own[0])
+        rows = pa.record_batch({"name": numbered("", len(letters)), "sequence": letters})
+        return _aligned(Piece(rows, np.zeros(len(rows), np.bool_)), own, targets)
+
+    parts = parallel_map(align, zip(firsts, [*firsts[1:], len(owners)], strict=True))
+    blocks = Blocks(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.lexsort((blocks.query_stop, blocks.query_start))
+    order = order[blocks.columns[order] >= SHORTEST_BLOCK]
+    return Blocks._make(column[order] for column in blocks)
+
+
+def _aligned(piece: Piece, origins: Ints, targets: Reference) -> Blocks:
+    places, text = place_long_reads(piece, targets, CHOICE)
+    cigars = cigars_of(pa.record_batch({"cigar": from_text(*text).take(places["cigar"])}), "")
+    kinds, lengths = cigars.operations & KIND_MASK, cigars.operations >> KIND_BITS
+    is_gap = kinds != MATCH
+    breaks = np.flatnonzero(is_gap & (lengths > LONGEST_INDEL))
+    firsts = np.sort(np.append(cigars.offsets[:-1], breaks + 1))
+    stops = np.sort(np.append(cigars.offsets[1:], breaks))
+    owners = np.searchsorted(cigars.offsets[:-1], firsts, "right") - 1
+    owned, heads = places[owners], cigars.offsets[owners]
+
+    def sums(values: Ints, since: Ints) -> tuple[Ints, Ints]:
+        """Of the operations from `since` to each block's first, and to its end."""
+        totals = offsets_of(values)
+        return totals[firsts] - totals[since], totals[stops] - totals[since]
+
+    down = np.stack(sums(lengths * (kinds & USES_READ > 0), heads)) + owned["read_start"]
+    across = np.stack(sums(lengths * (kinds & USES_REFERENCE > 0), heads)) + owned["start"]
+    is_reverse, reads = owned["flag"] & REVERSE > 0, owned["read"]
+    down = np.where(is_reverse, origins[reads + 1] - down[::-1], origins[reads] + down)
+    counts = [sums(one, firsts)[1] for one in (is_gap.astype(np.int64), lengths * is_gap, lengths)]
+
+    # The mapper counts edits for a whole place; its longest block answers for its substitutions.
+    gaps = np.diff(offsets_of(lengths * is_gap)[cigars.offsets])
+    order, substitutions = np.lexsort((-counts[2], owners)), np.zeros(len(owners), np.int64)
+    substitutions[order[np.diff(owners[order], prepend=-1) != 0]] = places["edits"] - gaps
+    return Blocks(down[0], down[1], across[0], across[1], is_reverse, substitutions, *counts)
+
+
+def _misjoins(blocks: Blocks, borders: Ints, chroms: Ints) -> dict[str, tuple[Ints, Ints]]:
+    """Where a contig's next block does not go on from the one before, even round the origin."""
+    one, other = (Blocks._make(column[part] for column in blocks) for part in np.s_[:-1, 1:])
+    contig = np.searchsorted(borders, blocks.query_start, "right")
+    chrom = np.searchsorted(chroms, blocks.start, "right") - 1
+    skipped = np.where(one.is_reverse, one.start - other.stop, other.start - one.stop)
+    shifts = abs(skipped - (other.query_start - one.query_stop))
+    sizes = np.diff(chroms)[chrom[1:]]
+    kinds = {
+        "translocation": np.diff(chrom) != 0,
+        "inversion": one.is_reverse != other.is_reverse,
+        "relocation": np.minimum(shifts, abs(sizes - shifts)) > LEAST_MISJOIN,
+    }
+    starts, stops = np.sort([one.query_stop - 1, other.query_start], axis=0)
+    found, is_open = {}, np.diff(contig) == 0
+    for kind, is_kind in kinds.items():
+        found[kind] = starts[is_open & is_kind], stops[is_open & is_kind] + 1
+        is_open &= ~is_kind
+    return found
