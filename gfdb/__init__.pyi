@@ -50,6 +50,20 @@ def alignment_score(query: Any, target: Any, mode: Literal['global', 'semiglobal
     """The score of the best alignment of two sequences, as `align` gives it."""
 
 @overload
+def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] = (), min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Assemble each sample's reads into contigs, the longest first."""
+@overload
+def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] = (), min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Assemble each sample's reads into contigs, the longest first."""
+
+@overload
+def assembly_stats(contigs: Any, *, genome_size: int | None = None, min_length: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give each sample's number of contigs, their lengths, N50, L50 and GC content."""
+@overload
+def assembly_stats(contigs: Any, *, genome_size: int | None = None, min_length: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give each sample's number of contigs, their lengths, N50, L50 and GC content."""
+
+@overload
 def bwt(sequence: Expr) -> Expr:
     """The Burrows-Wheeler transform: the letter before each suffix, in the suffixes' order."""
 @overload
@@ -108,6 +122,13 @@ def coverage(mappings: Any, reference: Any | None = None, features: Any | None =
     """Give the breadth and mean depth of each reference sequence, window or feature."""
 
 @overload
+def de_bruijn_graph(kmers: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give each k-mer as an edge from its first k - 1 bases to its last, weighted by its count."""
+@overload
+def de_bruijn_graph(kmers: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give each k-mer as an edge from its first k - 1 bases to its last, weighted by its count."""
+
+@overload
 def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Count the reads that have a base at each position, zeros included."""
 @overload
@@ -159,6 +180,28 @@ def estimate_genome(kmers: Any, *, read_length: int | None = None, out: _Path, o
     """Estimate each sample's genome size, error rate and depth from its k-mer spectrum."""
 
 @overload
+def eulerian_walk(kmers: Any, *, use_counts: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Rebuild each sample's sequence from its k-mers, by a walk along every edge of their graph."""
+@overload
+def eulerian_walk(kmers: Any, *, use_counts: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Rebuild each sample's sequence from its k-mers, by a walk along every edge of their graph."""
+
+class _evaluate_assembly_DataFrame(NamedTuple):
+    summary: DataFrame
+    problems: DataFrame
+    genes: DataFrame
+class _evaluate_assembly_LazyFrame(NamedTuple):
+    summary: LazyFrame
+    problems: LazyFrame
+    genes: LazyFrame
+@overload
+def evaluate_assembly(contigs: Any, reference: Any | None = None, reads: Any | None = None, genes: Any | None = None, *, min_length: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> _evaluate_assembly_DataFrame:
+    """Judge each sample's contigs against a reference, against the reads, or by core genes."""
+@overload
+def evaluate_assembly(contigs: Any, reference: Any | None = None, reads: Any | None = None, genes: Any | None = None, *, min_length: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> _evaluate_assembly_LazyFrame:
+    """Judge each sample's contigs against a reference, against the reads, or by core genes."""
+
+@overload
 def expected_breadth(depth: Expr) -> Expr:
     """The share of a genome that reads from random places cover: `1 - exp(-depth)`."""
 @overload
@@ -184,6 +227,13 @@ def filter_reads_by_kmers(reads: Any, kmers: Any, *, k: int | None = None, min_h
 @overload
 def filter_reads_by_kmers(reads: Any, kmers: Any, *, k: int | None = None, min_hits: int = 1, min_fraction: float = 0.0, invert: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Keep the reads that hold some of the given k-mers, or with `invert` those that do not."""
+
+@overload
+def find_overlaps(reads: Any, *, min_overlap: int | None = None, both_strands: bool = True, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find the reads of each sample that overlap, as edges from `a` to `b`."""
+@overload
+def find_overlaps(reads: Any, *, min_overlap: int | None = None, both_strands: bool = True, max_matches: int = 50000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find the reads of each sample that overlap, as edges from `a` to `b`."""
 
 @overload
 def find_repeats(sequences: Any, *, min_length: int = 20, kind: Literal['both', 'tandem', 'interspersed'] = 'both', both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -619,6 +669,19 @@ def read_features(source: _Path | Sequence[_Path], *, out: None = None, overwrit
 def read_features(source: _Path | Sequence[_Path], *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read GFF3, GTF or BED files as a features table."""
 
+class _read_gfa_DataFrame(NamedTuple):
+    unitigs: DataFrame
+    links: DataFrame
+class _read_gfa_LazyFrame(NamedTuple):
+    unitigs: LazyFrame
+    links: LazyFrame
+@overload
+def read_gfa(source: _Path | Sequence[_Path], *, out: None = None, overwrite: bool = False, threads: int | None = None) -> _read_gfa_DataFrame:
+    """Read the segments and links of GFA 1 files; each file is a sample."""
+@overload
+def read_gfa(source: _Path | Sequence[_Path], *, out: _Path, overwrite: bool = False, threads: int | None = None) -> _read_gfa_LazyFrame:
+    """Read the segments and links of GFA 1 files; each file is a sample."""
+
 @overload
 def read_sam(source: _Path | Sequence[_Path], *, reference: Any | None = None, sample: str | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read SAM, BAM or CRAM files as a mappings table."""
@@ -683,6 +746,21 @@ def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int =
 @overload
 def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give the k-mers that samples share, with the number of `samples` and their total `count`."""
+
+class _simplify_graph_DataFrame(NamedTuple):
+    unitigs: DataFrame
+    links: DataFrame
+    removed: DataFrame
+class _simplify_graph_LazyFrame(NamedTuple):
+    unitigs: LazyFrame
+    links: LazyFrame
+    removed: LazyFrame
+@overload
+def simplify_graph(unitigs: Any, *, links: Any | None = None, min_depth: float | None = None, spurs: bool = True, bubbles: bool = True, weak_branches: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> _simplify_graph_DataFrame:
+    """Remove the unitigs that errors and second alleles make, and join what is left."""
+@overload
+def simplify_graph(unitigs: Any, *, links: Any | None = None, min_depth: float | None = None, spurs: bool = True, bubbles: bool = True, weak_branches: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> _simplify_graph_LazyFrame:
+    """Remove the unitigs that errors and second alleles make, and join what is left."""
 
 class _simulate_genome_DataFrame(NamedTuple):
     sequences: DataFrame
@@ -754,3 +832,23 @@ def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] =
 @overload
 def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] = (), min_length: int = 20, min_overlap: int = 3, max_error_rate: float = 0.1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Cut poor bases, then adapters, from the 3' end of reads, and drop those left too short."""
+
+@overload
+def unitig_links(unitigs: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Link the unitigs of a table, whole or filtered, wherever their ends share k - 1 bases."""
+@overload
+def unitig_links(unitigs: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Link the unitigs of a table, whole or filtered, wherever their ends share k - 1 bases."""
+
+class _unitigs_DataFrame(NamedTuple):
+    unitigs: DataFrame
+    links: DataFrame
+class _unitigs_LazyFrame(NamedTuple):
+    unitigs: LazyFrame
+    links: LazyFrame
+@overload
+def unitigs(kmers: Any, *, k: int | None = None, min_count: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> _unitigs_DataFrame:
+    """Compact each sample's de Bruijn graph: join the k-mers of every path without a branch."""
+@overload
+def unitigs(kmers: Any, *, k: int | None = None, min_count: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> _unitigs_LazyFrame:
+    """Compact each sample's de Bruijn graph: join the k-mers of every path without a branch."""

@@ -73,6 +73,12 @@ def test_a_circle_may_start_anywhere_and_copies_are_duplication():
     assert figures["duplication"] == pytest.approx(73 / 63)
 
 
+def test_a_paralogue_adds_no_snps_or_misjoins():
+    paralogue = mutated(GENOME[1000:1500], 0.05)
+    figures, _ = evaluated(GENOME, PARTS[5] + paralogue, reference=REFERENCE)
+    assert (figures["snps"], figures["indels"], figures["misjoins"]) == (0, 0, 0)
+
+
 def test_reads_show_misjoins_collapses_and_what_is_missing():
     reads = gfdb.simulate_reads(REFERENCE)
     figures, problems = evaluated(GENOME, PARTS[5], reads=reads)

@@ -8,10 +8,10 @@ import pyarrow as pa
 from gfdb.assembly.contigs import numbered
 from gfdb.assembly.findings import Findings, cover, runs, share
 from gfdb.assembly.polishing import LETTERS
-from gfdb.core.columns import from_text, offsets_of
+from gfdb.core.columns import as_text, from_text, offsets_of, slices
 from gfdb.core.executor import parallel_map
 from gfdb.index.results import spread
-from gfdb.kernels.arrays import Flags, Ints
+from gfdb.kernels.arrays import Array, Bytes, Flags, Ints
 from gfdb.kernels.mapping.pairing import FIRST, Choice
 from gfdb.kernels.mapping_tables.cigars import (
     KIND_BITS,
@@ -23,6 +23,7 @@ from gfdb.kernels.mapping_tables.cigars import (
 from gfdb.kernels.sam_flags import REVERSE
 from gfdb.mapping.long_reads import place_long_reads
 from gfdb.mapping.pieces import Piece
+from gfdb.mapping.placed import read_starts
 from gfdb.mapping.reference import Reference
 from gfdb.mapping_tables.rows import cigars_of
 
@@ -32,6 +33,8 @@ LONGEST_QUERY = 1 << 22  # longer sequences are mapped in parts
 SHORTEST_BLOCK, LONGEST_INDEL = 65, 85  # about those of MUMmer's alignments
 LEAST_MISJOIN = 1000  # as in QUAST (Gurevich 2013)
 SHORTEST_COLLAPSE = 200
+FOREIGN = 0.1  # a block with this much less identity than the rest is of something else
+PENALTY = 10  # in columns, for each difference, when blocks compete
 
 
 class Blocks(NamedTuple):
@@ -47,6 +50,10 @@ class Blocks(NamedTuple):
     indel_bases: Ints
     columns: Ints
 
+    def take(self, rows: Array | slice) -> "Blocks":
+        columns: list[Array] = [column[rows] for column in self]
+        return Blocks(*columns)
+
 
 def against_reference(contigs: Reference, reference: Reference) -> Findings:
     """Mapping the reference to the contigs finds every copy of a repeat that they hold once."""
@@ -55,20 +62,23 @@ def against_reference(contigs: Reference, reference: Reference) -> Findings:
     placed = cover(size, forth.start, forth.stop)
     covered = (placed + cover(size, back.query_start, back.query_stop) > 0).sum()
     aligned = (cover(borders[-1], forth.query_start, forth.query_stop) > 0).sum()
-    problems = _misjoins(forth, borders, reference.genome.starts)
+    is_own = _is_own(forth, size)
+    telling = forth.take(is_own | (forth.columns >= LEAST_MISJOIN))
+    problems = _misjoins(telling, borders, reference.genome.starts)
     misjoins = sum(len(starts) for starts, _ in problems.values())
     copies = cover(borders[-1], back.start, back.stop)
     problems["collapsed repeat"] = collapsed = runs(copies > 1, borders, SHORTEST_COLLAPSE)
-    snps, indel_bases, columns = forth.substitutions.sum(), forth.indel_bases.sum(), forth.columns
+    own = forth.take(is_own)
+    snps, indel_bases, columns = own.substitutions.sum(), own.indel_bases.sum(), own.columns.sum()
     figures = {
         "fraction_covered": share(covered, size),
         "fraction_aligned": share(aligned, borders[-1]),
-        "identity": share(columns.sum() - snps - indel_bases, columns.sum()),
+        "identity": share(columns - snps - indel_bases, columns),
         "misjoins": misjoins,
         "collapsed_repeats": len(collapsed[0]),
         "duplication": share(placed.sum(dtype=np.int64), (placed > 0).sum()),
         "snps": snps,
-        "indels": forth.indels.sum(),
+        "indels": own.indels.sum(),
         "indel_bases": indel_bases,
     }
     return Findings(figures, problems)
@@ -90,8 +100,10 @@ def _blocks(queries: Reference, targets: Reference) -> Blocks:
     parts = parallel_map(align, zip(firsts, [*firsts[1:], len(owners)], strict=True))
     blocks = Blocks(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((blocks.query_stop, blocks.query_start))
-    order = order[blocks.columns[order] >= SHORTEST_BLOCK]
-    return Blocks._make(column[order] for column in blocks)
+    edits = blocks.substitutions + blocks.indel_bases
+    usual = share(edits.sum(), blocks.columns.sum()) or 0
+    is_good = (blocks.columns >= SHORTEST_BLOCK) & (edits <= (usual + FOREIGN) * blocks.columns)
+    return blocks.take(order[is_good[order]])
 
 
 def _aligned(piece: Piece, origins: Ints, targets: Reference) -> Blocks:
@@ -110,22 +122,41 @@ def _aligned(piece: Piece, origins: Ints, targets: Reference) -> Blocks:
         totals = offsets_of(values)
         return totals[firsts] - totals[since], totals[stops] - totals[since]
 
-    down = np.stack(sums(lengths * (kinds & USES_READ > 0), heads)) + owned["read_start"]
-    across = np.stack(sums(lengths * (kinds & USES_REFERENCE > 0), heads)) + owned["start"]
+    downs, acrosses = (lengths * (kinds & side > 0) for side in (USES_READ, USES_REFERENCE))
+    down = np.stack(sums(downs, heads)) + owned["read_start"]
+    across = np.stack(sums(acrosses, heads)) + owned["start"]
     is_reverse, reads = owned["flag"] & REVERSE > 0, owned["read"]
     down = np.where(is_reverse, origins[reads + 1] - down[::-1], origins[reads] + down)
-    counts = [sums(one, firsts)[1] for one in (is_gap.astype(np.int64), lengths * is_gap, lengths)]
 
-    # The mapper counts edits for a whole place; its longest block answers for its substitutions.
-    gaps = np.diff(offsets_of(lengths * is_gap)[cigars.offsets])
-    order, substitutions = np.lexsort((-counts[2], owners)), np.zeros(len(owners), np.int64)
-    substitutions[order[np.diff(owners[order], prepend=-1) != 0]] = places["edits"] - gaps
-    return Blocks(down[0], down[1], across[0], across[1], is_reverse, substitutions, *counts)
+    def letters(codes: Bytes, starts: Ints, steps: Ints) -> Bytes:
+        """Those that the operations without a gap align, end to end."""
+        passed = offsets_of(steps)
+        shifts = np.repeat(starts - passed[cigars.offsets[:-1]], np.diff(cigars.offsets))
+        return as_text(slices(codes, passed[:-1] + shifts, lengths * ~is_gap)).data
+
+    strands = piece.strands()
+    ours = letters(strands.codes, read_starts(strands, places)[0] + places["read_start"], downs)
+    differing = np.flatnonzero(ours != letters(targets.genome.codes, places["start"], acrosses))
+    substitutions = np.diff(np.searchsorted(differing, offsets_of(lengths * ~is_gap)))
+    counted = substitutions, is_gap.astype(np.int64), lengths * is_gap, lengths
+    counts = (sums(values, firsts)[1] for values in counted)
+    return Blocks(down[0], down[1], across[0], across[1], is_reverse, *counts)
+
+
+def _is_own(blocks: Blocks, size: int) -> Flags:
+    """False for the blocks that lie mostly where better ones do, as those of paralogues."""
+    scores = blocks.columns - PENALTY * (blocks.substitutions + blocks.indels)
+    is_taken, is_own = np.zeros(size, np.bool_), np.zeros(len(scores), np.bool_)
+    for block in np.argsort(-scores, kind="stable"):
+        span = is_taken[blocks.start[block] : blocks.stop[block]]
+        is_own[block] = 2 * np.count_nonzero(span) < len(span)
+        span |= is_own[block]
+    return is_own
 
 
 def _misjoins(blocks: Blocks, borders: Ints, chroms: Ints) -> dict[str, tuple[Ints, Ints]]:
     """Where a contig's next block does not go on from the one before, even round the origin."""
-    one, other = (Blocks._make(column[part] for column in blocks) for part in np.s_[:-1, 1:])
+    one, other = blocks.take(slice(-1)), blocks.take(slice(1, None))
     contig = np.searchsorted(borders, blocks.query_start, "right")
     chrom = np.searchsorted(chroms, blocks.start, "right") - 1
     skipped = np.where(one.is_reverse, one.start - other.stop, other.start - one.stop)
