@@ -37,13 +37,17 @@ def rows() -> Iterator[str]:
     yield speed("Unitigs, 30x of E. coli, k = 31", ours, "BCALM2", theirs, 5)
 
     ours, theirs = race(
-        partial(assemble, reads, WORK / "contigs.fa"), partial(megahit, reads, WORK / "megahit")
+        partial(assemble, reads, WORK / "contigs.fa"),
+        partial(megahit, reads, WORK / "megahit"),
+        warm_up=False,
     )
     yield speed("Contigs, the same reads", ours, "MEGAHIT", theirs, 5)
     memory = ours.megabytes
     yield row("Their memory", f"{memory:.0f} MB", "", "", "", "1,500 MB", memory < 1500)
 
-    (large,) = race(partial(assemble, illumina_pairs(large_genome()), WORK / "contigs.fa"))
+    (large,) = race(
+        partial(assemble, illumina_pairs(large_genome()), WORK / "contigs.fa"), warm_up=False
+    )
     figures = (
         f"{large.seconds:.3g} s, {large.megabytes:,.0f} MB",
         "E. coli",

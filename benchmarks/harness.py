@@ -48,9 +48,11 @@ def timed(work: Callable[[], object]) -> Measured:
     return Measured(time.perf_counter() - start)
 
 
-def race(*contenders: Callable[[], Measured], repeats: int = REPEATS) -> list[Measured]:
+def race(
+    *contenders: Callable[[], Measured], repeats: int = REPEATS, warm_up: bool = True
+) -> list[Measured]:
     """Each one's median time and largest memory, from turns taken after one untimed round."""
-    rounds = [[_after_sync(one) for one in contenders] for _ in range(repeats + 1)][1:]
+    rounds = [[_after_sync(one) for one in contenders] for _ in range(repeats + warm_up)][warm_up:]
     return [
         Measured(
             statistics.median(m.seconds for m in own), max(m.megabytes for m in own), own[-1].output

@@ -129,3 +129,13 @@ def test_real_reads(shared):
     [truth] = gfdb.read_fasta(folder / "reference_1K.fa.gz").collect()["sequence"]
     contigs = gfdb.assemble(folder / "ecoli_1K_?.fq.gz")
     assert contigs["sequence"].to_list() == [min(truth, reverse_complement(truth))]
+
+
+def test_the_other_methods_and_their_options():
+    words = ["ATTAGACCTG", "CCTGCCGGAA", "AGACCTGCCG", "GCCGGAATAC"]
+    contigs = gfdb.assemble(words, method="greedy", min_overlap=5)
+    assert contigs["sequence"].to_list() == ["ATTAGACCTGCCGGAATAC"]
+    long_reads = reads_of(A + B + C, long=True, length=3000, depth=25)
+    assert lengths(gfdb.assemble(long_reads)) == [pytest.approx(12_000, rel=0.03)]
+    with pytest.raises(gfdb.OptionError, match="de_bruijn"):
+        gfdb.assemble(words, method="greedy", k=5)

@@ -12,6 +12,8 @@ from gfdb.assembly.compaction import compact_kmers
 from gfdb.assembly.contigs import CONTIGS, Contigs
 from gfdb.assembly.fragment_paths import fragment_paths
 from gfdb.assembly.graph import Graph
+from gfdb.assembly.greedy import greedy_contigs
+from gfdb.assembly.layout import overlap_contigs
 from gfdb.assembly.multi_k import fill_gaps, lengthen
 from gfdb.assembly.read_runs import kept_for_rounds
 from gfdb.assembly.repeats import resolve_repeats

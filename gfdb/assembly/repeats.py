@@ -12,7 +12,8 @@ from gfdb.kernels.arrays import Flags
 
 SINGLE_COPY = 1.5  # times the typical depth, at most
 SURELY_SINGLE = 20_000  # k-mers; few repeats are as long, whatever the depth says
-LEAST_VOTES, LEAST_MAJORITY = 2, 0.85
+LEAST_MAJORITY = 0.85
+THIN_DEPTH = 12  # above it, a path that only one fragment takes is likely an error
 MOST_SIDES = 200  # in a bridge
 
 
@@ -47,13 +48,14 @@ def resolve_repeats(graph: Graph, paths: Counter[Path]) -> Graph:
 def _walk(graph: Graph, start: int, seen: Counter[Path]) -> Path:
     """The way on from a side, for as long as there is one or its fragments agree."""
     walk: list[int] = []
+    least_votes = 1 + (graph.typical_depth > THIN_DEPTH)
     while len(walk) < MOST_SIDES:
         votes = Counter[int]()
         for path, count in seen.items():
             votes[path[len(walk)]] += count
         options = graph.successors(walk[-1] if walk else start)
         best = max(options, key=votes.__getitem__, default=start)
-        if len(options) != 1 and votes[best] < max(LEAST_VOTES, LEAST_MAJORITY * votes.total()):
+        if len(options) != 1 and votes[best] < max(least_votes, LEAST_MAJORITY * votes.total()):
             break
         walk.append(best)
         seen = Counter(
