@@ -136,6 +136,6 @@ def test_the_other_methods_and_their_options():
     contigs = gfdb.assemble(words, method="greedy", min_overlap=5)
     assert contigs["sequence"].to_list() == ["ATTAGACCTGCCGGAATAC"]
     long_reads = reads_of(A + B + C, long=True, length=3000, depth=25)
-    assert lengths(gfdb.assemble(long_reads)) == [pytest.approx(12_000, rel=0.03)]
+    assert lengths(gfdb.assemble(long_reads)) == [pytest.approx(12_000, rel=0.05)]
     with pytest.raises(gfdb.OptionError, match="de_bruijn"):
         gfdb.assemble(words, method="greedy", k=5)

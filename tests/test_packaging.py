@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.naive import write_fastq
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -18,11 +20,19 @@ def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     assert {path.name.split("-")[0] for path in (tmp_path / "site").iterdir()} == {"gfdb"}
     assert (tmp_path / "site/gfdb/py.typed").exists()
-    script = "import gfdb; print(gfdb.__file__); import gfdb.__main__"
-    command = [sys.executable, "-c", script, "demo"]
-    shown = subprocess.check_output(command, cwd=tmp_path / "site", text=True)
+    script = """if True:
+        import gfdb
+        print(gfdb.__file__)
+        gfdb.convert("../reads.fq", "reads")
+        gfdb.count_kmers("reads", k=21, out="kmers")
+        print(gfdb.sql("SELECT sum(count * kmers) FROM kmer_spectrum('kmers')").fetchall())
+    """
+    write_fastq(tmp_path / "reads.fq")
+    shown = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path / "site", text=True
+    )
     assert shown.startswith(str(tmp_path))
-    assert "private" in shown.splitlines()[-5]
+    assert shown.endswith("[(30,)]\n")
 
 
 @pytest.mark.parametrize(
