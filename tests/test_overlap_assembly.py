@@ -147,6 +147,12 @@ def test_chimeras_do_not_join_long_reads_wrongly():
 
 
 @both_methods
+@pytest.mark.parametrize("reads", [[GENOME] * 9, tiles(GENOME, 1000, 400)], ids=["equal", "few"])
+def test_exact_long_reads_lose_nothing(method, reads):
+    assert assembled(method, reads)["sequence"].to_list() == [canonical(GENOME)]
+
+
+@both_methods
 def test_real_short_reads(method, shared):
     reads = gfdb.read_fastq(shared / "data/ecoli-1k/*.fq.gz").collect()
     (genome,) = gfdb.read_fasta(shared / "data/ecoli-1k/reference_1K.fa.gz").collect()["sequence"]

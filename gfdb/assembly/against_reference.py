@@ -57,7 +57,7 @@ class Blocks(NamedTuple):
 
 def against_reference(contigs: Reference, reference: Reference) -> Findings:
     """Mapping the reference to the contigs finds every copy of a repeat that they hold once."""
-    forth, back = _blocks(contigs, reference), _blocks(reference, contigs)
+    forth, back = _close(_blocks(contigs, reference)), _blocks(reference, contigs)
     borders, size = contigs.genome.starts, reference.genome.starts[-1]
     placed = cover(size, forth.start, forth.stop)
     covered = (placed + cover(size, back.query_start, back.query_stop) > 0).sum()
@@ -66,6 +66,7 @@ def against_reference(contigs: Reference, reference: Reference) -> Findings:
     telling = forth.take(is_own | (forth.columns >= LEAST_MISJOIN))
     problems = _misjoins(telling, borders, reference.genome.starts)
     misjoins = sum(len(starts) for starts, _ in problems.values())
+    back = _close(back)
     copies = cover(borders[-1], back.start, back.stop)
     problems["collapsed repeat"] = collapsed = runs(copies > 1, borders, SHORTEST_COLLAPSE)
     own = forth.take(is_own)
@@ -100,10 +101,13 @@ def _blocks(queries: Reference, targets: Reference) -> Blocks:
     parts = parallel_map(align, zip(firsts, [*firsts[1:], len(owners)], strict=True))
     blocks = Blocks(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((blocks.query_stop, blocks.query_start))
+    return blocks.take(order[blocks.columns[order] >= SHORTEST_BLOCK])
+
+
+def _close(blocks: Blocks) -> Blocks:
     edits = blocks.substitutions + blocks.indel_bases
     usual = share(edits.sum(), blocks.columns.sum()) or 0
-    is_good = (blocks.columns >= SHORTEST_BLOCK) & (edits <= (usual + FOREIGN) * blocks.columns)
-    return blocks.take(order[is_good[order]])
+    return blocks.take(edits <= (usual + FOREIGN) * blocks.columns)
 
 
 def _aligned(piece: Piece, origins: Ints, targets: Reference) -> Blocks:

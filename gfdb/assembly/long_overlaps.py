@@ -20,6 +20,7 @@ SMALL_SET, LARGE_SET = 10e6, 1e9  # letters; seeds are as short as chance matche
 DRIFT, LEAST_DRIFT = 0.15, 100  # how far indels may shift two chains of one overlap
 OVERHANG, LONGEST_OVERHANG = 0.25, 1500  # the ends of an overlap may lack seeds
 MARGIN = 100  # overlaps must pass a place by this much to vouch for it
+SEED_REACH = 10  # even equal reads may have no seed this near their ends
 DEPTH_PER_WITNESS, MOST_WITNESSES = 5, 3
 
 
@@ -86,6 +87,8 @@ def trusted_spans(reads: ReadSet, matches: Overlaps) -> tuple[Ints, Ints]:
     nodes, (firsts, lasts) = opened[best] >> 32, np.zeros((2, len(lengths)), np.int64)
     firsts[nodes] = opened[best] - (nodes << 32) - MARGIN
     lasts[nodes] = closed[best] - (nodes << 32) + MARGIN
+    firsts[firsts < SEED_REACH] = 0
+    lasts = np.where((lasts > 0) & (lengths - lasts < SEED_REACH), lengths, lasts)
     firsts[1::2], lasts[1::2] = reads.lengths - lasts[::2], reads.lengths - firsts[::2]
     return firsts, lasts
 
