@@ -112,7 +112,7 @@ def de_bruijn_contigs(reads: Table, ks: Sequence[int], min_count: int, length: i
         graph = _clean(lengthen(graph, reads, k), LATER_RARE)
     evidence = fragment_paths(graph, reads)
     graph = _clean(resolve_repeats(graph, evidence.paths), LATER_RARE, np.inf)
-    return _contigs(graph, evidence.depth_scale, length)
+    return _contigs(graph, evidence.depth_scale, 2 * length)
 
 
 def _clean(graph: Graph, rare: float, bubble_depth: float = ALLELES) -> Graph:
@@ -125,7 +125,7 @@ def _clean(graph: Graph, rare: float, bubble_depth: float = ALLELES) -> Graph:
 
 
 def _contigs(graph: Graph, depth_scale: float, reach: int) -> Contigs:
-    """A contig reaches as far as a read into the repeats that it must lead to."""
+    """A contig reaches some way into the repeats that it must lead to."""
     sides = 2 * np.arange(len(graph))
     is_ring = (graph.forced[sides] == sides) & (graph.kmers >= graph.k)
     data, offsets = as_text(graph.in_context(reach))

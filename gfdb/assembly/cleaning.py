@@ -13,8 +13,10 @@ from gfdb.kernels.assembly.junctions import NONE
 Step = Callable[[Graph], Flags]  # which segments to remove
 
 SHORT = 3  # times k: errors make segments of about k k-mers
-WEAK, FAINT = 0.4, 0.03  # of the best other branch's depth
-RARE = 0.2  # of the typical depth; in a repeat, a weak branch above this is one copy
+# A branch is weak below a share of the best other one's depth. The nearer it is to the typical
+# depth, the smaller that share, since it may then be one copy of a repeat.
+RARE, SHALLOW = 0.2, 0.4  # of the typical depth
+WEAK_SHARES = 0.4, 0.03, 0.003  # for a rare branch, a shallow one, and any other
 LONGEST_BUBBLE, MOST_BUBBLE_EDITS = 5000, 0.1
 
 
@@ -44,7 +46,9 @@ def weak_branches(graph: Graph, rare: float = RARE) -> Flags:
     """Short branches of far less depth than another from the same vertex."""
     depths = np.repeat(graph.depths, 2)
     rivals = _better_branches(graph, depths)
-    share = np.where(depths < rare * graph.typical_depth, WEAK, FAINT)
+    share = np.take(
+        WEAK_SHARES, np.digitize(depths, np.array([rare, SHALLOW]) * graph.typical_depth)
+    )
     is_weak = (rivals != NONE) & (depths < share * depths[rivals])
     return _either_side(is_weak) & (graph.kmers <= SHORT * graph.k)
 
