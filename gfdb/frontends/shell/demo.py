@@ -58,7 +58,7 @@ WARM_K = (5, 63, 95, 127)
 
 
 def run_demo(arguments: Sequence[str]) -> None:
-    about = "Simulate reads, convert them, count k-mers and query the result."
+    about = "Simulate reads; convert, count, map and assemble them; and query the results."
     parser = Parser("demo", about, "gfdb demo my-demo")
     parser.add_argument("folder", nargs="?", help="a new folder to keep the study in")
     folder = parser.parse(arguments).folder
