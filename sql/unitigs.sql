@@ -6,13 +6,15 @@ CREATE OR REPLACE MACRO unitig_links(unitigs) AS TABLE
             if(strand = '+', last, reverse(translate(first, 'ACGT', 'TGCA'))) AS target,
             canonical
         FROM (
-            SELECT *, upper(left(sequence, k - 1)) AS first, upper(right(sequence, k - 1)) AS last
-            FROM query_table(unitigs)
+            SELECT sample, name, k, canonical,
+                replace(upper(left(sequence, k - 1)), 'U', 'T') AS first,
+                replace(upper(right(sequence, k - 1)), 'U', 'T') AS last
+            FROM query_table(unitigs) WHERE k > 1
         ), (VALUES ('+'), ('-')) AS strands(strand)
         WHERE canonical OR strand = '+'
     )
     SELECT x.sample, x.name AS a, x.strand AS a_strand, y.name AS b, y.strand AS b_strand,
         x.k - 1 AS overlap
-    FROM sides AS x JOIN sides AS y ON (x.sample, x.target) = (y.sample, y.source)
+    FROM sides AS x JOIN sides AS y ON x.sample = y.sample AND x.target = y.source
     WHERE NOT x.canonical OR (x.name, x.strand = '-') <= (y.name, y.strand = '+')
     ORDER BY ALL;

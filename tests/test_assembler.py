@@ -62,7 +62,38 @@ def test_a_gap_that_one_read_spans_is_closed():
     assert max(lengths(gfdb.assemble(sequences(*pieces, A[1950:2070])))) >= 3995
 
 
-def test_a_plasmid_is_a_ring_whatever_its_depth():
+@pytest.mark.parametrize("unit", ["A", "C", "CA"])
+def test_a_repeat_of_very_many_copies_is_not_skipped(unit):
+    genome = A + unit * 400 + B
+    for seed in range(6):
+        contigs = gfdb.assemble(reads_of(genome, depth=40, error_rate=0.005, seed=seed))
+        assert_true_to(contigs, genome)
+        assert len(contigs) == 2
+
+
+def test_errors_make_no_contigs_and_lower_no_depth():
+    contigs = gfdb.assemble(reads_of(A + B, depth=1000, error_rate=0.02))
+    assert lengths(contigs) == [pytest.approx(8000, abs=20)]
+    assert contigs["depth"][0] == pytest.approx(1000, rel=0.03)
+    assert (
+        len(gfdb.assemble(reads_of(A + B + C, depth=40, length=250, error_rate=0.005), k=63)) == 1
+    )
+
+
+@pytest.mark.parametrize("length", [20, 25, 30])
+def test_very_short_reads_get_a_shorter_k(length):
+    contigs = gfdb.assemble(reads_of(A, depth=60, length=length, paired=False))
+    assert_true_to(contigs, A)
+    assert lengths(contigs) == [pytest.approx(4000, abs=40)]
+
+
+def test_a_tandem_repeat_at_an_end_is_no_ring():
+    for genome in A + B[:300] * 3, C[:300] * 3 + A, D + C[:300] * 3, D[:300] * 3 + B:
+        contigs = gfdb.assemble([genome], k=31, min_count=1)
+        assert contigs["circular"].to_list() == [False, False]
+
+
+def test_a_plasmid_is_a_ring_whatever_its_depth(here):
     ring = [reads_of(B[at:] + B[:at], lane=str(at), depth=250) for at in (0, 2000)]
     contigs = gfdb.assemble(pl.concat([reads_of(A + C + D, depth=20), *ring]))
     assert contigs["circular"].to_list() == [False, True]
@@ -70,6 +101,9 @@ def test_a_plasmid_is_a_ring_whatever_its_depth():
     assert kmer_counts([contigs["sequence"][1] * 2], 31).keys() == kmer_counts([B * 2], 31).keys()
     assert lengths(contigs)[1] == 4000
     assert contigs["depth"].to_list() == pytest.approx([20, 500], rel=0.1)
+    assert contigs["comment"][1] == f"depth={contigs['depth'][1]:.1f} circular=true"
+    gfdb.convert(contigs, "x.gfa")
+    assert gfdb.read_gfa("x.gfa").links.rows() == [("x", "contig2", "+", "contig2", "+", 0)]
 
 
 def test_amplicons_of_very_uneven_depth_give_one_contig():
@@ -112,7 +146,8 @@ def test_case_other_letters_and_order_change_nothing():
 @pytest.mark.parametrize(
     ("reads", "options", "notice"),
     [
-        (sequences(A[:20], A[:20]), {}, "the reads have 20 bases, fewer than k = 23"),
+        (sequences(A[:12], A[:12]), {}, "the reads have 12 bases, fewer than k = 15"),
+        (sequences(A, A), {"k": 5}, "of all possible 5-mers"),
         (sequences(A[:150], B[:150]), {}, "too few reads share a 23-mer"),
         (sequences(A[:150], A[:150]), {}, "the longest has 150 bases, and min_length is 200"),
         (sequences(A[:50], A[:50]), {"k": 61}, "fewer than k = 61"),

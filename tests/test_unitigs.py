@@ -126,9 +126,13 @@ def test_the_default_cut_off_comes_from_the_spectrum():
     assert len(gfdb.simplify_graph(gfdb.unitigs(genome)).unitigs) == 1
 
 
-def test_a_graph_can_be_cut_by_unitig_or_by_link():
+def fork():
     stem, left, right = (random_dna(200, seed) for seed in range(3))
-    unitigs, links = graph_of((stem + "A" + left, 1), (stem + "C" + right, 1))
+    return graph_of((stem + "A" + left, 1), (stem + "C" + right, 1))
+
+
+def test_a_graph_can_be_cut_by_unitig_or_by_link():
+    unitigs, links = fork()
     assert len(gfdb.simplify_graph(unitigs, links=links).unitigs) == 3
     by_link = gfdb.simplify_graph(unitigs, links=links[1:])
     assert sorted(by_link.unitigs["sequence"].str.len_bytes()) == [221, 401]
@@ -140,6 +144,38 @@ def test_a_graph_can_be_cut_by_unitig_or_by_link():
         gfdb.simplify_graph(unitigs, links=links.with_columns(b="a"))
     with pytest.raises(gfdb.TableError, match="bases ACGT"):
         gfdb.simplify_graph(unitigs.with_columns(sequence=pl.col("sequence") + "N"))
+
+
+def test_links_of_another_sample_are_refused():
+    unitigs, links = fork()
+    with pytest.raises(gfdb.TableError, match="same column sample"):
+        gfdb.simplify_graph(unitigs.with_columns(sample=pl.lit("north")), links=links)
+
+
+def test_links_need_only_name_sequence_and_k():
+    unitigs, links = fork()
+    own = unitigs.select("name", "sequence", "k", strand=pl.lit("?"), first=1)
+    assert with_mirrors(gfdb.unitig_links(own)) == with_mirrors(links)
+    assert gfdb.unitig_links(unitigs.with_columns(k=None)).is_empty()
+
+
+def test_a_gfa_file_brings_its_own_links(here):
+    unitigs, links = fork()
+    gfdb.convert(pl.concat([unitigs, links[1:]], how="diagonal"), "sample.gfa")
+    gfdb.convert("sample.gfa", "copy.gfa")
+    assert Path("copy.gfa").read_text() == Path("sample.gfa").read_text()
+    assert len(gfdb.simplify_graph("sample.gfa").unitigs) == 2
+    assert len(gfdb.simplify_graph(unitigs, links="sample.gfa").unitigs) == 2
+    assert len(gfdb.simplify_graph("sample.gfa", links=links).unitigs) == 3
+    assert len(gfdb.connect("db").sql("FROM simplify_graph('sample.gfa')").pl()) == 2
+
+
+def test_gfa_has_no_links_of_unitigs_that_were_filtered_out(here):
+    unitigs, links = fork()
+    branch = unitigs.filter(pl.col("sequence").str.len_bytes() == 221)["name"][0]
+    rows = pl.concat([unitigs.filter(pl.col("name") != branch), links], how="diagonal")
+    gfdb.convert(rows, "x.gfa")
+    assert list(map(len, gfdb.read_gfa("x.gfa"))) == [2, 1]
 
 
 @pytest.mark.parametrize("canonical", [True, False])
@@ -163,6 +199,7 @@ def test_gfa_of_other_tools(here):
     lines = [
         "\ufeff# made elsewhere",
         "L\t1\t+\t2\t-\t3M",
+        "L\t2\t+\t1\t-\t3M",
         "",
         "S\t1\tacgtt\tKC:i:20",
         "S\t2\tGGAAC\tdp:f:2.5 ",

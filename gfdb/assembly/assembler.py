@@ -33,6 +33,8 @@ from gfdb.store.samples import for_each_sample, samples_of
 Ks = Annotated[Sequence[int], Within(2, LONGEST_K)]
 
 USUAL_KS = (23, 43, 63)  # beyond, the paths of reads and pairs do better than longer k-mers
+SHORTEST_USUAL_K = 15
+CROWDED = 0.1  # a graph with more of all possible k-mers is a tangle of chance repeats
 LONG_READ = 1000
 ALLELES = 1.5  # times the typical depth: a bubble up to this deep is no repeat's
 LATER_RARE = 0.12  # after the first k, few errors are left, and counts are lower
@@ -58,7 +60,7 @@ def assemble(
         method: `de_bruijn`, the default for short reads; `overlap` (overlap, layout, consensus),
             the default for long ones; or `greedy`, which joins the longest overlap first.
         k: For `de_bruijn`, the lengths of the k-mers. By default 23, 43 and 63, as far as they
-            are within two thirds of a read.
+            are within two thirds of a read; for the shortest reads, down to 15.
         min_count: For `de_bruijn`, rarer k-mers are used only to go on from dead ends.
         min_overlap: For the other methods, the fewest bases that reads must share.
         min_length: Drop shorter contigs. By default 200 for `de_bruijn`, and else none.
@@ -77,12 +79,11 @@ def assemble(
         is_long = (length > LONG_READ and not k) or min_overlap
         chosen = method or ("overlap" if is_long else "de_bruijn")
         if chosen == "de_bruijn":
-            ks = sorted(set(k)) or [USUAL_KS[0], *(k for k in USUAL_KS[1:] if 3 * k <= 2 * length)]
-            contigs = de_bruijn_contigs(kept, ks, min_count, length)
+            ks = sorted(set(k)) or _usual_ks(length)
+            contigs = de_bruijn_contigs(sample.name, kept, ks, min_count, length)
             why = f"too few reads share a {ks[0]}-mer"
-            why = (
-                f"the reads have {length} bases, fewer than k = {ks[0]}" if length < ks[0] else why
-            )
+            if length < ks[0]:
+                why = f"the reads have {length} bases, fewer than k = {ks[0]}"
         else:
             contigs = (overlap_contigs if chosen == "overlap" else greedy_contigs)(
                 kept, min_overlap
@@ -103,16 +104,29 @@ def assemble(
     return Table.stream(CONTIGS, lambda: for_each_sample(assemble_sample, samples, "assembling"))
 
 
-def de_bruijn_contigs(reads: Table, ks: Sequence[int], min_count: int, length: int) -> Contigs:
+def _usual_ks(length: int) -> list[int]:
+    most = 2 * length // 3
+    return [k for k in USUAL_KS if k <= most] or [max(most - 1 | 1, SHORTEST_USUAL_K)]
+
+
+def de_bruijn_contigs(
+    sample: str, reads: Table, ks: Sequence[int], min_count: int, length: int
+) -> Contigs:
     graph = compact_kmers(
         count_sequences(reads, Counting(ks[0], True, min_count, default_budget())), ks[0]
     )
     graph = _clean(fill_gaps(_clean(graph, cleaning.RARE), reads), cleaning.RARE)
+    graph = graph.only(~cleaning.islands(graph))
     for k in tracked(ks[1:], "lengthening k-mers", len(ks) - 1):
         graph = _clean(lengthen(graph, reads, k), LATER_RARE)
-    evidence = fragment_paths(graph, reads)
-    graph = _clean(resolve_repeats(graph, evidence.paths), LATER_RARE, np.inf)
-    return _contigs(graph, evidence.depth_scale, 2 * length)
+    if (share := 2 * int(graph.kmers.sum()) / 4**graph.k) > CROWDED:
+        log.warning(
+            f"sample {sample} has {min(share, 1):.0%} of all possible {graph.k}-mers, so its "
+            "repeats are not resolved. Choose a longer k."
+        )
+    else:
+        graph = resolve_repeats(graph, fragment_paths(graph, reads))
+    return _contigs(_clean(graph, LATER_RARE, np.inf), 2 * length)
 
 
 def _clean(graph: Graph, rare: float, bubble_depth: float = ALLELES) -> Graph:
@@ -124,15 +138,15 @@ def _clean(graph: Graph, rare: float, bubble_depth: float = ALLELES) -> Graph:
     return cleaning.cleaned(graph, steps)[0]
 
 
-def _contigs(graph: Graph, depth_scale: float, reach: int) -> Contigs:
+def _contigs(graph: Graph, reach: int) -> Contigs:
     """A contig reaches some way into the repeats that it must lead to."""
-    sides = 2 * np.arange(len(graph))
-    is_ring = (graph.forced[sides] == sides) & (graph.kmers >= graph.k)
+    is_loop = graph.forced == np.arange(2 * len(graph))
+    is_ring = is_loop[::2] & is_loop[1::2] & (graph.kmers >= graph.k)
     data, offsets = as_text(graph.in_context(reach))
     lengths: Ints = np.where(is_ring, graph.kmers, np.diff(offsets))
     is_own = (graph.kmers > graph.k) | (np.diff(offsets) == graph.lengths)  # not just its context
     letters = slices(data, offsets[:-1][is_own], lengths[is_own])
-    return Contigs(letters, graph.depths[is_own] * depth_scale, is_ring[is_own])
+    return Contigs(letters, graph.depths[is_own] * graph.bases_per_count, is_ring[is_own])
 
 
 def _usual_length(reads: Table) -> int:

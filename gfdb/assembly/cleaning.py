@@ -46,11 +46,18 @@ def weak_branches(graph: Graph, rare: float = RARE) -> Flags:
     """Short branches of far less depth than another from the same vertex."""
     depths = np.repeat(graph.depths, 2)
     rivals = _better_branches(graph, depths)
-    share = np.take(
-        WEAK_SHARES, np.digitize(depths, np.array([rare, SHALLOW]) * graph.typical_depth)
-    )
-    is_weak = (rivals != NONE) & (depths < share * depths[rivals])
-    return _either_side(is_weak) & (graph.kmers <= SHORT * graph.k)
+    levels = np.digitize(depths, np.array([rare, SHALLOW]) * graph.typical_depth)
+    is_less = (rivals != NONE) & (depths < np.take(WEAK_SHARES, levels) * depths[rivals])
+    is_weak = _either_side(is_less) & (graph.kmers <= SHORT * graph.k)
+    # The way into a repeat of many copies is weak too, but what comes before has no better one.
+    is_reached = np.isin(graph.sources, graph.targets[np.repeat(~is_weak, 2)])
+    return is_weak & ~_either_side(is_reached & (rivals == NONE) & (levels > 0))
+
+
+def islands(graph: Graph) -> Flags:
+    """Short, shallow segments that are linked to nothing."""
+    is_small = (graph.kmers <= SHORT * graph.k) & (graph.depths < RARE * graph.typical_depth)
+    return is_small & ~_either_side(graph.out_degrees > 0)
 
 
 def bubbles(graph: Graph, most_depth: float = np.inf) -> Flags:

@@ -22,13 +22,20 @@ class Contigs(NamedTuple):
     is_circular: Flags  # the last base is followed by the first, with no overlap
 
     def rows(self, sample: str) -> pa.RecordBatch:
-        """Longest first, each on the strand that sorts first."""
+        """Longest first, each on the strand that sorts first. The comments are for FASTA files."""
         letters = pc.min_element_wise(self.sequences, revcomp(self.sequences))
         keys = pa.table({"length": pc.binary_length(letters), "letters": letters})
         order = pc.sort_indices(keys, [("length", "descending"), ("letters", "ascending")])
         count = len(order)
-        columns = [letters, from_numbers(self.depths), pa.array(self.is_circular, pa.bool_())]
-        labels = repeated(sample, count), numbered("contig", count), pa.nulls(count, TEXT)
+        notes = zip(self.depths.tolist(), self.is_circular.tolist(), strict=True)
+        comments = [f"depth={depth:.1f}" + " circular=true" * is_ring for depth, is_ring in notes]
+        columns = [
+            pa.array(comments, TEXT),
+            letters,
+            from_numbers(self.depths),
+            pa.array(self.is_circular, pa.bool_()),
+        ]
+        labels = repeated(sample, count), numbered("contig", count)
         return pa.record_batch([*labels, *(column.take(order) for column in columns)], CONTIGS)
 
 

@@ -1,7 +1,8 @@
 """The paths through a graph that reads, and pairs with what lies between them, are sure to take."""
 
 import functools
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -27,33 +28,34 @@ class Pair(NamedTuple):
     size: int
 
 
-class Evidence(NamedTuple):
-    paths: Counter[Path]
-    depth_scale: float  # bases for each k-mer that the reads have in the graph
-
-
-def fragment_paths(graph: Graph, reads: Table) -> Evidence:
+def fragment_paths(graph: Graph, reads: Table) -> Counter[Path]:
     paths, pairs = Counter[Path](), Counter[Pair]()
-    sizes, bases, kmers = np.zeros(LONGEST_INSERT + 1, np.int64), 0, 0
+    sizes = np.zeros(LONGEST_INSERT + 1, np.int64)
     for found in Threader(graph).map(functools.partial(_describe, graph), reads.batches()):
         paths.update(found.paths)
         pairs.update(found.pairs)
-        sizes, bases, kmers = sizes + found.sizes, bases + found.bases, kmers + found.kmers
-    if (total := sizes[:-1].sum()) >= LEAST_PAIRS:
-        shares = np.array([1 - USUAL_SHARE, 1 + USUAL_SHARE]) / 2
-        least, most = np.searchsorted(np.cumsum(sizes), shares * total).tolist()
-        ways = functools.cache(functools.partial(_ways, graph, most))
-        for (first, second, size), count in pairs.items():
-            options = [
-                (first + middle + second, size + length)
-                for middle, length in ways(first[-1], second[0]) or ()
-            ]
+        sizes += found.sizes
+    if (total := sizes[:-1].sum()) < LEAST_PAIRS:
+        return paths
+    shares = np.array([1 - USUAL_SHARE, 1 + USUAL_SHARE]) / 2
+    least, most = np.searchsorted(np.cumsum(sizes), shares * total).tolist()
+    for start, own in itertools.groupby(sorted(pairs, key=_last_side), _last_side):
+        if (ways := _ways(graph, most, start)) is None:
+            continue
+        for pair in own:
+            first, second, size = pair
+            options = [(first + way + second, size + length) for way, length in ways[second[0]]]
             options += _overlaps(graph, first, second, size)
             fitting = [path for path, length in options if least <= length <= most]
-            if len(fitting) == 1 and ways(first[-1], second[0]) is not None:
-                paths[fitting[0]] += count
-                paths.subtract({first: count, turned(second): count})  # they would vote twice
-    return Evidence(Counter({p: n for p, n in paths.items() if n > 0}), bases / max(kmers, 1))
+            if len(fitting) == 1:
+                paths[fitting[0]] += pairs[pair]
+                for mate in first, turned(second):  # they would vote twice
+                    paths[mate] -= pairs[pair]
+    return +paths
+
+
+def _last_side(pair: Pair) -> int:
+    return pair.first[-1]
 
 
 def turned(path: Path) -> Path:
@@ -64,8 +66,6 @@ class _Found(NamedTuple):
     paths: list[Path]
     pairs: list[Pair]
     sizes: Ints  # how many pairs within one segment have each insert size
-    bases: int
-    kmers: int
 
 
 def _describe(graph: Graph, runs: Runs) -> _Found:
@@ -97,21 +97,19 @@ def _describe(graph: Graph, runs: Runs) -> _Found:
             for at, size in zip(ones[~is_inside].tolist(), sizes[~is_inside].tolist(), strict=True)
         ],
         np.bincount(inserts, minlength=LONGEST_INSERT + 1),
-        int(np.diff(runs.reads.offsets)[reads].sum()),
-        int(runs.length.sum()),
     )
 
 
-def _ways(graph: Graph, most: int, start: int, end: int) -> list[tuple[Path, int]] | None:
-    """The paths between two sides of up to `most` k-mers, and their lengths; none if too many."""
-    found: list[tuple[Path, int]] = []
+def _ways(graph: Graph, most: int, start: int) -> dict[int, list[tuple[Path, int]]] | None:
+    """What lies between a side and each other, up to `most` k-mers; None if too many paths do."""
+    found: dict[int, list[tuple[Path, int]]] = defaultdict(list)
     waiting: list[tuple[int, Path, int]] = [(start, (), 0)]
     for _ in range(MOST_STEPS):
         if not waiting:
             return found
         last, path, length = waiting.pop()
-        for side in graph.successors(last):
-            found += [(path, length)] * (side == end)
+        for side in graph.successors[last]:
+            found[side].append((path, length))
             if (longer := length + int(graph.kmers[side >> 1])) <= most:
                 waiting.append((side, (*path, side), longer))
     return None

@@ -27,6 +27,7 @@ class Graph:
     depths: Floats  # the mean count of each segment's k-mers
     sources: Ints
     targets: Ints
+    bases_per_count: float = 1.0  # turns `depths` into how often a base was read
 
     def __len__(self) -> int:
         return len(self.depths)
@@ -62,9 +63,10 @@ class Graph:
         order, firsts, degrees = self._adjacency
         return np.where(degrees == 1, order[firsts.clip(max=len(order) - 1)], NONE)
 
-    def successors(self, side: int) -> list[int]:
-        order, firsts, degrees = self._adjacency
-        return list(map(int, order[firsts[side] : firsts[side] + degrees[side]]))
+    @cached_property
+    def successors(self) -> list[list[int]]:
+        order, firsts, degrees = (array.tolist() for array in self._adjacency)
+        return [order[at : at + count] for at, count in zip(firsts, degrees, strict=True)]
 
     def links(self) -> tuple[Ints, Ints]:
         """Each pair of sides of which one leads to the other, on both strands."""

@@ -25,7 +25,7 @@ def resolve_repeats(graph: Graph, paths: Counter[Path]) -> Graph:
         for own in path, turned(path):
             for at, side in enumerate(own[:-1]):
                 if is_anchor[side >> 1]:
-                    onwards[side][own[at + 1 :]] += count
+                    onwards[side][own[at + 1 : at + 1 + MOST_SIDES]] += count
     walks = {side: _walk(graph, side, seen) for side, seen in onwards.items()}
     walks |= {
         side: _walk(graph, side, Counter())
@@ -53,9 +53,10 @@ def _walk(graph: Graph, start: int, seen: Counter[Path]) -> Path:
         votes = Counter[int]()
         for path, count in seen.items():
             votes[path[len(walk)]] += count
-        options = graph.successors(walk[-1] if walk else start)
-        best = max(options, key=votes.__getitem__, default=start)
-        if len(options) != 1 and votes[best] < max(least_votes, LEAST_MAJORITY * votes.total()):
+        if not (options := graph.successors[walk[-1] if walk else start]):
+            break
+        best = max(options, key=votes.__getitem__)
+        if len(options) > 1 and votes[best] < max(least_votes, LEAST_MAJORITY * votes.total()):
             break
         walk.append(best)
         seen = Counter(

@@ -21,7 +21,7 @@ from gfdb.core.memory import default_budget
 from gfdb.core.parameters import Count, Takes, Within
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Sample, Table
-from gfdb.formats.gfa import Unitigs
+from gfdb.formats.gfa import Segments, Unitigs
 from gfdb.index.alphabets import BASES, translated
 from gfdb.index.results import strands
 from gfdb.kernels.arrays import Ints
@@ -106,7 +106,8 @@ def simplify_graph(
 
     Args:
         unitigs: A unitigs table, whole or filtered, or a GFA file.
-        links: Its links, if some have been cut. By default, all ends that share k - 1 bases.
+        links: Its links, if some have been cut. By default those of the GFA file, or else all
+            ends that share k - 1 bases.
         min_depth: Remove shallower unitigs; by default, those below the spectrum's valley.
         spurs: Remove dead ends of up to 3k k-mers beside a better branch.
         bubbles: Of two paths that are nine tenths alike, remove the shallower.
@@ -118,11 +119,7 @@ def simplify_graph(
     present = [name for name in ("depth", "canonical") if name in unitigs.columns]
     columns = ["name", "sequence", "k", *present]
     samples = samples_of(unitigs.require("unitigs", *columns), columns)
-    given = (
-        None
-        if links is None
-        else links.require("links", *LINKS.names[:5]).select(*LINKS.names[:5]).collect()
-    )
+    given = _given_links(unitigs, links, [sample.name for sample in samples])
     wanted = {"spurs": spurs, "weak_branches": weak_branches, "bubbles": bubbles}
     steps = {name: getattr(cleaning, name) for name, is_wanted in wanted.items() if is_wanted}
 
@@ -152,8 +149,26 @@ def unitig_links(unitigs: UnitigTable) -> Table:
     Example:
         unitig_links(graph)
     """
-    graph = unitigs.require("unitigs", "sample", "name", "sequence", "k", "canonical")
+    columns = ["sample", "name", "sequence", "k", *["canonical"] * ("canonical" in unitigs.columns)]
+    graph = unitigs.require("unitigs", *columns).select(*columns)
+    if "canonical" not in columns:
+        graph = query("SELECT *, true AS canonical FROM graph", graph=graph)
     return query("FROM unitig_links(graph)", graph=graph)
+
+
+def _given_links(unitigs: Table, links: Table | None, samples: list[str]) -> pa.Table | None:
+    if isinstance(source := links or unitigs, Segments):
+        links = source.links
+    if links is None:
+        return None
+    rows = links.require("links", *LINKS.names[:5]).select(*LINKS.names[:5]).collect()
+    linked = sorted(rows["sample"].unique().to_pylist())
+    if linked and samples and set(linked).isdisjoint(samples):
+        raise TableError(
+            f"{links.label} has links of sample {listing(linked)}, but {unitigs.label} has "
+            f"{listing(samples)}. Give both the same column sample."
+        )
+    return rows
 
 
 def _cut_off(graph: Graph) -> float:
@@ -193,7 +208,7 @@ def _graph_of(unitigs: Table) -> tuple[pa.Array, Graph]:
     if len(ks) > 1 or ks[0] not in range(2, LONGEST_K + 1):
         raise TableError(
             f"{unitigs.label}: column k must be one value from 2 to {LONGEST_K} in a sample, "
-            f"not {listing(ks)}."
+            f"not {listing(ks)}. In a de Bruijn graph, all links overlap by k - 1."
         )
     given = as_text(rows["sequence"].combine_chunks())
     letters = translated(given.data, BASES)

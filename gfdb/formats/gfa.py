@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,14 +23,19 @@ _SEGMENT = re.compile(r"S\t+(\S+)\t+([A-Za-z=.]+)((?:\t.*)?)")
 _LINK = re.compile(r"L\t+(\S+)\t+([+-])\t+(\S+)\t+([+-])\t+(?:(\d{1,18})M|\*)(?:\t.*)?")
 _TAG = re.compile(r"\t(\w\w):[if]:(\d+\.?\d*(?:[eE][-+]?\d+)?)(?=\t|$)")
 _OTHER_LINE = re.compile(r"[HPWCJAa](\t|$)|#|$")
+_TURNED = {"+": "-", "-": "+"}
 
 _SEGMENT_LINES = """
-    SELECT concat_ws(chr(9), 'S', name, sequence, 'LN:i:' || strlen(sequence), {tags}) || chr(10)
+    SELECT concat_ws(chr(9), 'S', name, sequence, 'LN:i:' || strlen(sequence), 'DP:f:' || depth)
+        || chr(10)
     FROM graph WHERE name IS NOT NULL
 """
 _LINK_LINES = """
     SELECT concat_ws(chr(9), 'L', a, a_strand, b, b_strand, overlap || 'M') || chr(10)
-    FROM {links} WHERE a IS NOT NULL
+    FROM {links} WHERE a IN (SELECT name FROM graph) AND b IN (SELECT name FROM graph)
+"""
+_RING_LINES = """
+    SELECT concat_ws(chr(9), 'L', name, '+', name, '+', '0M') || chr(10) FROM graph WHERE circular
 """
 _FACTS = r"""
     SELECT count(DISTINCT sample) AS samples, any_value(k) AS k, bool_or(canonical) AS canonical,
@@ -42,6 +48,13 @@ _FACTS = r"""
 
 class Unitigs(NamedTuple):
     unitigs: Table
+    links: Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segments(Table):
+    """The unitigs of GFA files whose paths were given for a table. They bring the files' links."""
+
     links: Table
 
 
@@ -58,19 +71,25 @@ def read_gfa(source: Paths) -> Unitigs:
     Example:
         read_gfa('north.gfa')
     """
-    return gfa_tables(find_files(source, [GFA]), "the graph")
+    return Unitigs(
+        *(Table.of(rows, label="the graph") for rows in _read_all(find_files(source, [GFA])))
+    )
 
 
 def gfa_tables(files: list[Path], label: str) -> Unitigs:
-    parts = [_read(file, sample) for file, sample in zip(files, sample_names(files), strict=True)]
-    return Unitigs(
-        *(Table.of(pa.concat_tables(own), label=label) for own in zip(*parts, strict=True))
-    )
+    segments, rows = _read_all(files)
+    links = Table.of(rows, label=label)
+    return Unitigs(Segments.of(segments, label=label, links=links), links)
+
+
+def _read_all(files: list[Path]) -> list[pa.Table]:
+    parts = map(_read, files, sample_names(files))
+    return [pa.concat_tables(own) for own in zip(*parts, strict=True)]
 
 
 def _read(path: Path, sample: str) -> tuple[pa.Table, pa.Table]:
     segments: dict[str, tuple[str, dict[str, str]]] = {}
-    links: list[tuple[Any, ...]] = []
+    links: dict[tuple[str, ...], tuple[Any, ...]] = {}  # some tools write a link on both strands
     header: dict[str, str] = {}
     mentioned: dict[str, str] = {}
     for block in read_lines(path):
@@ -78,7 +97,11 @@ def _read(path: Path, sample: str) -> tuple[pa.Table, pa.Table]:
             if (segment := _SEGMENT.fullmatch(line)) and segment[1] not in segments:
                 segments[segment[1]] = segment[2], dict(_TAG.findall(segment[3]))
             elif link := _LINK.fullmatch(line):
-                links.append((sample, *link.groups()[:4], int(link[5] or 0)))
+                ends, mirror = (
+                    link.groups()[:4],
+                    (link[3], _TURNED[link[4]], link[1], _TURNED[link[2]]),
+                )
+                links.setdefault(min(ends, mirror), (sample, *ends, int(link[5] or 0)))
                 mentioned |= {
                     n: block.place(number) for n in (link[1], link[3]) if n not in segments
                 }
@@ -88,13 +111,15 @@ def _read(path: Path, sample: str) -> tuple[pa.Table, pa.Table]:
                 header |= _TAG.findall(line)
     for name in sorted(mentioned.keys() - segments.keys())[:1]:
         raise FormatError(f"{mentioned[name]}: a link names {excerpt(name)}, which is no segment.")
-    ks = {link[-1] + 1 for link in links} or {int(float(header.get("ks", 1)))}
+    ks = {link[-1] + 1 for link in links.values()} or {int(float(header.get("ks", 1)))}
     k = ks.pop() if len(ks) == 1 and ks != {1} else None
     rows = [
         (sample, name, letters, _depth(tags, len(letters), k), k, header.get("ss") != "1")
         for name, (letters, tags) in segments.items()
     ]
-    return _table(rows, kinds()["unitigs"].schema), _table(links, kinds()["links"].schema)
+    return _table(rows, kinds()["unitigs"].schema), _table(
+        [*links.values()], kinds()["links"].schema
+    )
 
 
 def _fault(line: str, is_repeated: bool) -> str:
@@ -123,7 +148,10 @@ def with_links(unitigs: Table, links: Table) -> Table:
 
 def gfa_text(table: Table) -> Iterator[Any]:
     """Without rows of links, unitigs are linked wherever they share k - 1 bases."""
+    if isinstance(table, Segments):
+        table = with_links(table, table.links)
     usual = {"sample": "''", "k": "NULL::BIGINT", "canonical": "true", "depth": "NULL::DOUBLE"}
+    usual["circular"] = "false"
     missing = [f"{value} AS {name}" for name, value in usual.items() if name not in table.columns]
     if "a" not in table.columns or "name" not in table.columns:
         table = table.require("unitigs", "name", "sequence")
@@ -138,5 +166,5 @@ def gfa_text(table: Table) -> Iterator[Any]:
     tags = f"\tks:i:{facts['k']}" * bool(facts["k"]) + "\tss:i:1" * (facts["canonical"] is False)
     yield f"H\tVN:Z:1.0{tags}\n".encode()
     links = "graph" if "a" in table.columns else "unitig_links(graph)"
-    for sql in _SEGMENT_LINES.format(tags="'DP:f:' || depth"), _LINK_LINES.format(links=links):
+    for sql in _SEGMENT_LINES, _LINK_LINES.format(links=links), _RING_LINES:
         yield from (as_text(batch[0]).data for batch in query(sql, graph=graph).batches())
