@@ -166,11 +166,21 @@ def test_real_reads(shared):
     assert contigs["sequence"].to_list() == [min(truth, reverse_complement(truth))]
 
 
+def test_real_amplicons(shared):
+    folder = shared / "data/sarscov2-illumina"
+    contigs = gfdb.assemble(folder / "*.fastq.gz")
+    [row] = gfdb.evaluate_assembly(contigs, folder / "NC_045512.2.fasta").summary.rows(named=True)
+    assert row["fraction_covered"] >= 0.9356  # MEGAHIT's
+    assert row["misjoins"] == 0
+
+
 def test_the_other_methods_and_their_options():
     words = ["ATTAGACCTG", "CCTGCCGGAA", "AGACCTGCCG", "GCCGGAATAC"]
     contigs = gfdb.assemble(words, method="greedy", min_overlap=5)
     assert contigs["sequence"].to_list() == ["ATTAGACCTGCCGGAATAC"]
     long_reads = reads_of(A + B + C, long=True, length=3000, depth=25)
     assert lengths(gfdb.assemble(long_reads)) == [pytest.approx(12_000, rel=0.05)]
+    with pytest.raises(gfdb.TableError, match="no IUPAC"):
+        gfdb.assemble(["MKVLWQEPLLF", "QEPLLFAAK"], method="greedy")
     with pytest.raises(gfdb.OptionError, match="de_bruijn"):
         gfdb.assemble(words, method="greedy", k=5)

@@ -82,3 +82,12 @@ def test_a_genome_is_rebuilt():
 def test_why_there_is_no_walk(texts, reason):
     kmers = gfdb.count_kmers(sequences(*texts), k=3, canonical=False)
     assert gfdb.eulerian_walk(kmers).row(0) == ("sample", None, None, reason)
+
+
+@pytest.mark.parametrize("middle", ["AT" * 10_000, ""], ids=["tandem", "hairpin"])
+def test_long_stretches_that_are_their_own_other_strand(middle):
+    stem = random_dna(20_000)
+    genome = random_dna(99, 1) + "A" + stem + middle + reverse_complement(stem) + "A"
+    [walk] = gfdb.eulerian_walk(gfdb.count_kmers(sequences(genome), k=31)).rows(named=True)
+    assert walk["sequence"] in (genome, reverse_complement(genome))
+    assert walk["is_unique"]

@@ -153,6 +153,13 @@ def test_exact_long_reads_lose_nothing(method, reads):
 
 
 @both_methods
+def test_contigs_that_barely_overlap_are_joined(method):
+    third = len(GENOME) // 3
+    parts = [GENOME[: third + 200], GENOME[third : 2 * third + 200], GENOME[2 * third :]]
+    assert assembled(method, parts, 100)["sequence"].to_list() == [canonical(GENOME)]
+
+
+@both_methods
 def test_real_short_reads(method, shared):
     reads = gfdb.read_fastq(shared / "data/ecoli-1k/*.fq.gz").collect()
     (genome,) = gfdb.read_fasta(shared / "data/ecoli-1k/reference_1K.fa.gz").collect()["sequence"]

@@ -1,7 +1,6 @@
 """A sequence from its k-mer spectrum, as in sequencing by hybridisation."""
 
 from collections.abc import Iterator
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from gfdb.store.samples import for_each_sample, samples_of
 
 WALKS = pa.schema({"sample": TEXT, "sequence": TEXT, "is_unique": pa.bool_(), "reason": TEXT})
 BYTES_PER_STEP = 48
+NEAREST_VISITS = 4  # if no stretch up to these can be inverted, the walk only repeats itself there
 
 
 class Graph(NamedTuple):
@@ -133,10 +133,18 @@ def _doubts(walk: Ints, graph: Graph) -> Iterator[str]:
                 yield f"the stretches between repeats of {names[node].as_py()} can change places"
     if turned is None:
         return
-    backwards = turned[walk[::-1]]
+    mirrors, last = turned[walk], len(walk) - 1
+    flanks = np.append(walk == mirrors[::-1], False).argmin()  # turning all between turns the walk
+    checked: dict[int, int] = {}  # by `first + final`, from where a stretch is its own other strand
     for node in np.flatnonzero((np.diff(bounds) > 0) & (np.diff(bounds)[turned] > 0)).tolist():
-        for start, stop in product(visits_to(node), visits_to(turned[node]) + 1):
-            flipped = backwards[len(walk) - stop : len(walk) - start]
-            is_all_turned = np.array_equal(walk[:start], backwards[: len(walk) - stop])
-            if not (np.array_equal(flipped, walk[start:stop]) or is_all_turned):
-                yield f"the stretch after {names[node].as_py()} can be inverted"
+        finals = visits_to(turned[node])
+        for first in visits_to(node).tolist():
+            for final in finals[finals.searchsorted(first) :][:NEAREST_VISITS].tolist():
+                centre = first + final
+                inner = checked.get(centre, centre // 2 + 1)
+                if first >= inner or (centre == last and first <= flanks):
+                    continue
+                if (walk[first:inner] != mirrors[centre - np.arange(first, inner)]).any():
+                    yield f"the stretch after {names[node].as_py()} can be inverted"
+                    return
+                checked[centre] = first

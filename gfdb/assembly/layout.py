@@ -18,7 +18,7 @@ NO_CONTIGS = Contigs(pa.array([], TEXT), np.empty(0), np.empty(0, np.bool_))
 LONG_SLACK, SHORT_SLACK = 1000, 5  # by how many bases two routes between reads may differ
 TIP_READS, TIP_LENGTHS = 4, 1.5  # a tip has few reads, or the length of few
 LONGEST_BUBBLE, NARROW_SEARCH, WIDEST_SEARCH = 200, 8, 300  # in reads
-LEAST_DEPTH = 1.25  # below it, a contig is little more than one read
+LEAST_DEPTH = 1.25  # of a read that joins no other; below it, too few lie within to confirm it
 WEAK_SHARES = 0.5, 0.7, 0.85  # of the best overlap at both ends, in turn
 
 

@@ -16,12 +16,15 @@ from gfdb.kernels.arrays import Flags, Ints, Text
 from gfdb.kernels.assembly import read_runs
 from gfdb.kernels.kmer_tables.rolling import build_set
 from gfdb.kmer_tables.extraction import extract
+from gfdb.sequence.bases import check_nucleotides
 from gfdb.store.fragments import KEY, Fragments, fragments
 from gfdb.store.spill import spool
 
 Result = TypeVar("Result")
 
-_BASES_OR_N = read_only(np.where(BASES_OR_N, BASES_OR_N, np.uint8(ord("N"))))  # NUL too
+# Letters that only proteins have become 0, and all others that are no base become N.
+_LETTERS = np.where(BASES_OR_N, BASES_OR_N, np.uint8(ord("N")))
+_LETTERS[list(b"EFILPQefilpq")] = 0
 READS = pa.schema({"sequence": TEXT, "has_mate": pa.int8()})
 
 
@@ -53,8 +56,9 @@ def kept_for_rounds(reads: Table) -> Table:
         data, offsets = as_text(some.reads["sequence"])
         has_mate = np.zeros(len(some.reads), np.int8)
         has_mate[some.first_mates] = 1
-        letters = from_text(translated(data, _BASES_OR_N), offsets)
-        return pa.record_batch([letters, from_numbers(has_mate)], READS)
+        if not (letters := translated(data, read_only(_LETTERS))).all():
+            check_nucleotides(some.reads["sequence"], "assemble")
+        return pa.record_batch([from_text(letters, offsets), from_numbers(has_mate)], READS)
 
     def batches() -> Batches:
         keyed = reads.select("sequence", *(name for name in KEY if name in reads.columns))

@@ -77,7 +77,7 @@ class StringGraph(NamedTuple):
         bounds = np.append(np.flatnonzero(np.diff(heads, prepend=NONE)), len(heads))
         offsets = offsets_of(sizes)[bounds]
         depths = np.diff(offsets_of(self.bases[nodes >> 1])[bounds]) / np.diff(offsets).clip(min=1)
-        chosen = (depths > least_depth) & (np.diff(offsets) > 0)
+        chosen = ((depths > least_depth) | (np.diff(bounds) > 1)) & (np.diff(offsets) > 0)
         drafts = from_text(LETTERS[codes], offsets).filter(chosen)
         is_circular = following[nodes[bounds[1:] - 1]] != NONE
         return polished(Contigs(drafts, depths[chosen], is_circular[chosen]), self.reads)
