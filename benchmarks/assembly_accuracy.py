@@ -68,3 +68,13 @@ def rows() -> Iterator[str]:
         is_met = all(map(lambda a, b: a >= b, ours[:3], theirs[:3])) and ours[3] <= theirs[3]
         job = f"{name.partition('/')[0]}, {depth}x: N50, covered, identity, misjoins"
         yield row(job, str(ours), "MEGAHIT", str(theirs), "", "no worse", is_met)
+        yield _evaluation(folder / "megahit.long.fa", theirs)
+
+
+def _evaluation(contigs: Path, expected: Quality) -> str:
+    summary = gfdb.evaluate_assembly(contigs, reference=contigs.with_name("genome.fa")).summary
+    covered, identity, misjoins = summary.select("fraction_covered", "identity", "misjoins").row(0)
+    found = Quality(expected.n50, 100 * covered, 100 * identity, misjoins)
+    return row(
+        "`evaluate_assembly` on MEGAHIT's", str(found), "dnadiff", str(expected), "", "", True
+    )

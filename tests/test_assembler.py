@@ -56,6 +56,13 @@ def test_each_k_feeds_the_next():
     ]
 
 
+def test_several_k_in_the_shell_and_as_a_range(shell, here):
+    reads = reads_of(A)
+    gfdb.convert(reads, "reads")
+    assert shell("assemble", "reads", "--k", "21,31", "-o", "contigs").status == 0
+    assert_frame_equal(pl.read_parquet("contigs"), gfdb.assemble(reads, k=range(21, 32, 10)))
+
+
 def test_a_gap_that_one_read_spans_is_closed():
     pieces = [A[at : at + 100] for at in range(0, 4000, 5) if not 1900 < at < 2020]
     assert lengths(gfdb.assemble(sequences(*pieces))) != [4000]

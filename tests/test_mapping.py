@@ -242,6 +242,14 @@ def test_long_reads_are_placed_whole():
     assert rows["edits"].sum() <= rows["errors"].sum()
 
 
+@pytest.mark.parametrize("period", [4, 7, 15, 60])
+@pytest.mark.parametrize("copies", [6, 12, 40])
+def test_a_long_read_keeps_its_diagonal_through_a_tandem_repeat(period, copies):
+    genome = LETTERS["s0"][:3000] + random_dna(period, period) * copies + LETTERS["s1"][:3000]
+    rows = gfdb.map_reads(sequences(genome[500:-500]), sequences(genome))
+    assert rows["cigar"].to_list() == [f"{len(genome) - 1000}M"]
+
+
 def test_long_reads_across_rearrangements(here):
     one, other = LETTERS["s0"], LETTERS["s1"]
     chimera = one[:3000] + reverse_complement(other[5000:7000])

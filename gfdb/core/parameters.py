@@ -108,7 +108,7 @@ class Parameter:
             return value
         if not self.is_repeated:
             return self._check_one(value, owner)
-        values = value if isinstance(value, list | tuple) else [value]
+        values = value if isinstance(value, list | tuple | range) else [value]
         return tuple(self._check_one(one, owner) for one in values)
 
     def _check_one(self, value: Any, owner: str) -> Any:

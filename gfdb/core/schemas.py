@@ -78,9 +78,10 @@ def kinds() -> dict[str, Kind]:
 
 @functools.cache
 def known_columns() -> dict[str, Column]:
-    """The columns of all kinds by name; one name has one type and meaning everywhere."""
+    """The columns of all kinds by name, but for those of one letter, which may be anything."""
     columns = [column for kind in kinds().values() for column in kind.columns.values()]
-    return {name: column for column in columns for name in (column.name, column.alias) if name}
+    named = {name: column for column in columns for name in (column.name, column.alias)}
+    return {name: column for name, column in named.items() if name and len(name) > 1}
 
 
 @functools.lru_cache

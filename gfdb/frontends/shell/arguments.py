@@ -43,6 +43,8 @@ class Parser(argparse.ArgumentParser):
         how: dict[str, Any] = {"type": parameter.type if parameter.type in (int, float) else str}
         if parameter.type is bool:
             how = {"action": argparse.BooleanOptionalAction}
+        elif parameter.is_repeated and parameter.type is int:
+            how = {"action": "extend", "type": integers}
         elif parameter.is_repeated:
             how["action"] = "append"
         elif parameter.choices:
@@ -103,3 +105,7 @@ def find_stored(word: str, folders: dict[str, "TableFolder"]) -> str:
     if "main" in folders and word.isidentifier() and not Path(word).exists() and not word.isupper():
         return str(folders["main"].locate(word))
     return str(("main" in folders and folders["main"].find(word)) or word)
+
+
+def integers(text: str) -> list[int]:
+    return [int(number) for number in text.split(",")]

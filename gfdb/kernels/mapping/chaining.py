@@ -18,7 +18,8 @@ from gfdb.kernels.sorting import shell_sort
 READ_BITS, POSITION_BITS = 26, 36
 RARE, MOST_ENTRIES, WIDEST_SPACING = 10, 5000, 500  # a seed of n entries is used every n bases
 LONGEST_GAP, LONGEST_INDEL = 5000, 2000
-LOOK_BACK, ENOUGH_IN_STEP, IN_STEP = 256, 3, 16
+LOOK_BACK, ENOUGH_CLOSE = 256, 3  # anchors to try as predecessors; and of those, close ones
+CLOSE, IN_STEP = 2, 16  # diagonals apart; the first is less than a tandem repeat's period
 LEAST_CHAIN = 40
 LEAST_BREAK, BREAK_SPACINGS = 700, 25  # a stretch this long without anchors is something else
 PIECE = 100  # the least distance between the cuts of a chain
@@ -118,21 +119,21 @@ def _link(genome: Genome, anchors: Ints, k: int, scores: Ints, links: Ints, ends
         reach = min(
             LONGEST_GAP, in_genome(anchor) - genome.starts[chrom_at(genome, in_genome(anchor))]
         )
-        best, link, in_step = k, NONE, 0
+        best, link, close = k, NONE, 0
         for earlier in range(at - 1, max(at - LOOK_BACK, 0) - 1, -1):
             other = anchors[np.uint64(earlier)]
             across, down = (
                 (anchor >> READ_BITS) - (other >> READ_BITS),
                 in_read(anchor) - in_read(other),
             )
-            if across > reach or in_step == ENOUGH_IN_STEP:
+            if across > reach or close == ENOUGH_CLOSE:
                 break
             shift = abs(across - down)
             if min(across, down) > 0 and shift <= LONGEST_INDEL:
                 cost = shift // 8 + bit_length(shift) // 2
                 score = scores[np.uint64(earlier)] + min(across, down, k) - cost
                 best, link = max(best, score), earlier if score > best else link
-                in_step += shift <= IN_STEP
+                close += shift <= CLOSE
         scores[at], links[at], ends[at] = best, link, best >= LEAST_CHAIN
         if link != NONE and best > scores[link]:
             ends[link] = False
