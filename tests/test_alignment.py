@@ -229,7 +229,7 @@ def test_pruning_keeps_the_best_alignment_of_like_pairs(monkeypatch, mode, trace
 
 def test_all_against_all_redoes_the_scores_that_outgrow_a_byte():
     query = random_dna(60, 1, AMINO_ACIDS)
-    targets = [query[:length] + random_dna(length, length, AMINO_ACIDS) for length in range(1, 80)]
+    targets = [query[:length] + random_dna(length, length, AMINO_ACIDS) for length in range(1, 140)]
     expected = [parasail.sw(query, target, 12, 1, parasail.blosum62).score for target in targets]
     rows = gfdb.align(query, targets, mode="local", matrix="BLOSUM62", cigar=False)
     assert rows["score"].to_list() == expected

@@ -11,7 +11,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
 from gfdb.kernels.arrays import Array
-from gfdb.kernels.jit import intrinsic, kernel
+from gfdb.kernels.jit import inline, intrinsic, kernel
 from gfdb.kernels.registers import Register, address, call_llvm
 
 _FEATURES = numba.config.CPU_FEATURES
@@ -255,6 +255,12 @@ def look_up(typing: Any, table: Any, places: Any) -> Any:
         return builder.bitcast(arranged(parts[0], parts[-1], [*range(VECTOR_BYTES)]), table.llvm)
 
     return table(table, places), emit
+
+
+@inline
+def first_lanes(count: int) -> int:
+    """The bitmask of so many lanes. A plain shift would wrap round at 64."""
+    return -1 if count >= 64 else (1 << count) - 1
 
 
 @kernel

@@ -12,7 +12,17 @@ from gfdb.kernels.alignment.windows import has_goals, narrow
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.bits import trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
-from gfdb.kernels.simd import bitmask, excess, fill, lanes_of, load, store, store_bits, where
+from gfdb.kernels.simd import (
+    bitmask,
+    excess,
+    fill,
+    first_lanes,
+    lanes_of,
+    load,
+    store,
+    store_bits,
+    where,
+)
 
 # A cell's trace is four masks with a bit per lane, packed one after the other.
 FROM_DIAGONAL, FROM_DELETION, DELETION_GOES_ON, INSERTION_GOES_ON = range(4)
@@ -117,7 +127,7 @@ def advance(
         else:
             _column(group, rules, sweep, step, first, last, masks, False, False)
         if rules.mode == LOCAL:
-            better = bitmask(load(edges[PEAK], 0) > load(edges[BEST], 0)) & ((1 << group.used) - 1)
+            better = bitmask(load(edges[PEAK], 0) > load(edges[BEST], 0)) & first_lanes(group.used)
             store(edges[BEST], 0, max(load(edges[PEAK], 0), load(edges[BEST], 0)))
             while better:
                 lane = trailing_zeros(better)

@@ -8,7 +8,7 @@ nothing but matches to come. Results stay exact, and pairs 10% apart need a quar
 from gfdb.kernels.alignment.lanes import NO_BAND, Group, Rules
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.jit import inline, subroutine
-from gfdb.kernels.simd import bitmask, fill, load
+from gfdb.kernels.simd import bitmask, fill, first_lanes, load
 
 SURE_SCORE, HEIGHT, WIDTH = range(3)  # the rows of `goals`
 GOAL_ROWS = 3
@@ -64,7 +64,7 @@ def narrow(
     """
     first, last = windows[step, 0], windows[step, 1]
     sure, heights = load(goals[SURE_SCORE], 0), load(goals[HEIGHT], 0)
-    columns_left, used = max(load(goals[WIDTH], 0) - (step + 1), 0), (1 << group.used) - 1
+    columns_left, used = max(load(goals[WIDTH], 0) - (step + 1), 0), first_lanes(group.used)
 
     def is_live(scores: Array, rows_done: int) -> bool:
         pairs_left = min(max(heights - rows_done, 0), columns_left)

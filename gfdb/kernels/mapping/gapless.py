@@ -8,7 +8,7 @@ from gfdb.kernels.bits import count_ones, trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
 from gfdb.kernels.mapping.places import NO_CIGAR, Genome, Place, Strands, read_span
 from gfdb.kernels.sam_flags import REVERSE
-from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load
+from gfdb.kernels.simd import VECTOR_BYTES, bitmask, first_lanes, load
 
 MISMATCH, GAP_OPEN, GAP_EXTEND, CLIP = 4, 6, 1, 5  # a match scores 1
 NARROW_BAND, WIDEST_BAND = 16, 128
@@ -20,7 +20,7 @@ CLUSTER = 10  # and so may three within this many letters
 def _mismatches(genome: Genome, position: int, reads: Strands, at: int, left: int) -> int:
     """A bit for each of the next letters that differ, up to a vector's worth or those `left`."""
     differ = bitmask(load(genome.codes, position) != load(reads.codes, at))
-    return int(differ if left >= VECTOR_BYTES else differ & (1 << left) - 1)
+    return int(differ & first_lanes(left))
 
 
 @subroutine

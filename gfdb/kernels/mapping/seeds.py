@@ -15,7 +15,7 @@ import numpy as np
 from gfdb.kernels.arrays import Array, Bytes, Ints
 from gfdb.kernels.bits import count_ones, prefetch, trailing_zeros
 from gfdb.kernels.jit import inline, kernel, subroutine
-from gfdb.kernels.simd import bitmask, fill, lanes_of, load, load_as, store, where
+from gfdb.kernels.simd import bitmask, fill, first_lanes, lanes_of, load, load_as, store, where
 
 PADDING = 128  # after codes and entries, for vectors to run into
 SHELF_BITS = 8
@@ -73,7 +73,7 @@ def find_seeds(codes: Bytes, start: int, stop: int, k: int, seeds: Seeds) -> int
             for step in range(1, last + 1):
                 least = min(least, load(hashed, at + step))
             is_closed = (least == load(hashed, at)) | (least == load(hashed, at + last))
-            chosen = bitmask(is_closed & (least != 0)) & (1 << min(size - at, lanes)) - 1
+            chosen = bitmask(is_closed & (least != 0)) & first_lanes(size - at)
             while chosen:
                 place = at + trailing_zeros(chosen)
                 chosen &= chosen - 1

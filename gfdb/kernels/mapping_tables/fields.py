@@ -4,7 +4,7 @@ import numpy as np
 
 from gfdb.kernels.arrays import Flags, Ints, Text
 from gfdb.kernels.jit import kernel
-from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load
+from gfdb.kernels.simd import VECTOR_BYTES, bitmask, first_lanes, load
 
 _HITS_TAG = np.frombuffer(b"NH:i:", np.uint8)
 _TAB, _ONE, _PHRED_ZERO = ord("\t"), ord("1"), ord("!")
@@ -20,7 +20,7 @@ def run_starts(text: Text) -> Ints:
         before, at, end = offsets[row - 1], offsets[row], offsets[row + 1]
         differences = (end - at) ^ (at - before)
         if end - at < VECTOR_BYTES and at + VECTOR_BYTES <= len(data):
-            differences |= bitmask(load(data, before) != load(data, at)) & (1 << end - at) - 1
+            differences |= bitmask(load(data, before) != load(data, at)) & first_lanes(end - at)
         else:
             differences = 1
         starts[np.uint64(count)] = row
