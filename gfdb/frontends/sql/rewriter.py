@@ -47,6 +47,7 @@ class Tables(Protocol):
     """What the rewriter needs of its session."""
 
     engine: Engine
+    with_headers: set[str]
 
     def stored(self, name: list[str]) -> Table | None: ...
     def expose(self, table: Table) -> str: ...
@@ -111,7 +112,8 @@ class Rewriter:
         name, _ = dotted_name(source)
         if _is_cte(name, scope):
             return next(c.names[name[0].lower()] for c in scope[::-1] if name[0].lower() in c.names)
-        stored = name and self.session.stored(name)
+        may_have = name and name[-1].lower() in self.session.with_headers  # spares a query
+        stored = may_have and self.session.stored(name)
         return stored.sam_headers if stored else {}
 
     def _rewrite(self, nodes: Nodes, scope: Scope, is_table: bool = False) -> list[Node]:

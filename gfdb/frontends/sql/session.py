@@ -33,6 +33,7 @@ class Session:
         self.engine = Engine()
         self.folders = {name.lower(): folder for name, folder in folders.items()}
         self._views: dict[tuple[str, str], str] = {}  # each stored table's view, and its query
+        self.with_headers: set[str] = set()  # the stored tables that have SAM headers, by name
         self._view_numbers = itertools.count(1)
         self._scalars: set[str] = set()
         for name in self.folders:
@@ -75,13 +76,14 @@ class Session:
 
     def refresh_views(self, words: set[str]) -> None:
         """Bring the views of the stored tables among `words`, and all made before, up to date."""
-        wanted = {}
+        wanted, self.with_headers = {}, set()
         for schema, folder in self.folders.items():
             for name in folder.locations():
                 is_named = name.lower() in words
                 if is_named or (schema, name) in self._views or words & _LISTS_TABLES:
                     try:
-                        wanted[schema, name] = scan_sql(folder.open(name))
+                        wanted[schema, name] = scan_sql(table := folder.open(name))
+                        self.with_headers |= {name.lower()} if table.sam_headers else set()
                     except GfdbError:
                         if is_named:  # one broken table does not block the others
                             raise

@@ -1,5 +1,7 @@
 """Every k-mer of a text in order, and sets of k-mers."""
 
+from inspect import unwrap
+
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Ints, Text
@@ -10,6 +12,8 @@ from gfdb.kernels.kmer_tables.tally import find_slot, slot_bits
 from gfdb.kernels.wide import as_key, hash_bits, key_at, set_key
 
 LOOK_AHEAD = 32  # look-ups in flight, to hide the time that memory takes
+# In a loop that cannot become vector code, a table is quicker than `base_code` and `is_base`.
+_CODES = np.array([unwrap(base_code)(byte) if unwrap(is_base)(byte) else -1 for byte in range(256)])
 
 
 @kernel
@@ -26,12 +30,12 @@ def roll_kmers(text: Text, k: int, canonical: bool, kmers: Array, positions: Int
     for row in range(len(offsets) - 1):
         ready = offsets[row] + k - 1
         for at in range(offsets[row], offsets[row + 1]):
-            letter = data[np.uint64(at)]
-            base = base_code(letter)
+            base = _CODES[data[np.uint64(at)]]
+            if base < 0:
+                ready = at + k
+                continue
             forward = (forward << 2 | base) & (marker - 1)
             reverse = reverse >> 2 | (marker >> 2) * (3 - base)
-            if not is_base(letter):
-                ready = at + k
             set_key(kmers, used, marker | (min(forward, reverse) if canonical else forward))
             if positions is not None:
                 positions[used] = at - offsets[row] - k + 2
