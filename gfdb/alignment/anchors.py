@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.alignment.scoring import Scoring
-from gfdb.core.columns import copy_slices, read_only
+from gfdb.core.columns import copy_slices, read_only, take_rows
 from gfdb.core.executor import parallel_map
 from gfdb.core.progress import tracked
 from gfdb.index.suffix_sorting import gathered
@@ -77,7 +77,7 @@ class Anchors(NamedTuple):
     score: Ints
 
     def take(self, rows: Array) -> "Anchors":
-        return Anchors(*(column[rows] for column in self))
+        return take_rows(self, rows)
 
     @property
     def diagonal(self) -> Ints:

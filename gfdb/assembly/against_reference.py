@@ -8,7 +8,7 @@ import pyarrow as pa
 from gfdb.assembly.contigs import numbered
 from gfdb.assembly.findings import Findings, cover, runs, share
 from gfdb.assembly.polishing import LETTERS
-from gfdb.core.columns import as_text, from_text, offsets_of, slices
+from gfdb.core.columns import as_text, from_text, offsets_of, slices, take_rows
 from gfdb.core.executor import parallel_map
 from gfdb.index.results import spread
 from gfdb.kernels.arrays import Array, Bytes, Flags, Ints
@@ -51,8 +51,7 @@ class Blocks(NamedTuple):
     columns: Ints
 
     def take(self, rows: Array | slice) -> "Blocks":
-        columns: list[Array] = [column[rows] for column in self]
-        return Blocks(*columns)
+        return take_rows(self, rows)
 
 
 def against_reference(contigs: Reference, reference: Reference) -> Findings:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gfdb.assembly.contigs import numbered
-from gfdb.core.columns import as_text, lengths_of, read_only
+from gfdb.core.columns import as_text, lengths_of, read_only, take_rows
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Flags, Ints
 from gfdb.kernels.assembly.overlaps import Nodes
@@ -74,7 +74,7 @@ class Overlaps(NamedTuple):
     matches: Array
 
     def take(self, rows: Array | slice) -> "Overlaps":
-        return Overlaps(*(column[rows] for column in self))
+        return take_rows(self, rows)
 
     def joined(self, other: "Overlaps") -> "Overlaps":
         return Overlaps(*map(np.concatenate, zip(self, other, strict=True)))

@@ -1,6 +1,6 @@
 """Between Arrow arrays and the numpy arrays that kernels take, without copying."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,8 @@ import pyarrow as pa
 from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT
 from gfdb.kernels.arrays import Array, Bytes, Flags, Ints, Text
+
+Columns = TypeVar("Columns", bound=tuple[Any, ...])
 
 
 def read_only(array: Array) -> Array:
@@ -27,9 +29,12 @@ def as_text(array: pa.Array) -> Text:
     return Text(read_only(data), read_only(offsets - offsets[0] if offsets[0] else offsets))
 
 
+def _validity(valid: Flags | None) -> Any:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
 def from_text(data: Bytes, offsets: Ints, valid: Flags | None = None, type: Any = TEXT) -> pa.Array:
-    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data)]
+    buffers = [_validity(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(type, len(offsets) - 1, buffers)
 
 
@@ -39,10 +44,15 @@ def from_rows(rows: Bytes, type: Any = TEXT) -> pa.Array:
     return from_text(np.ascontiguousarray(rows).reshape(-1), offsets, type=type)
 
 
-def from_numbers(values: Array) -> pa.Array:
+def from_numbers(values: Array, valid: Flags | None = None) -> pa.Array:
     """As `pyarrow.array`, which would import pandas and look for NULLs."""
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+    buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def take_rows(columns: Columns, rows: Array | slice) -> Columns:
+    """Some rows of a named tuple of arrays."""
+    return type(columns)(*(column[rows] for column in columns))
 
 
 def offsets_of(lengths: Ints) -> Ints:

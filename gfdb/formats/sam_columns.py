@@ -97,13 +97,13 @@ class Columns:
         return from_numbers(self._flag)
 
     def chrom(self) -> pa.Array:
-        return self._chroms.take(_nullable(self._heads["chrom"], self._is_mapped))
+        return self._chroms.take(from_numbers(self._heads["chrom"], self._is_mapped))
 
     def start(self) -> pa.Array:
-        return _nullable(self._heads["position"].astype(np.int64) + 1, self._is_mapped)
+        return from_numbers(self._heads["position"].astype(np.int64) + 1, self._is_mapped)
 
     def stop(self) -> pa.Array:
-        return _nullable(self._heads["position"] + self._facts[bam.SPAN], self._is_mapped)
+        return from_numbers(self._heads["position"] + self._facts[bam.SPAN], self._is_mapped)
 
     def strand(self) -> pa.Array:
         signs = np.frombuffer(b"+-", np.uint8)[self._flag >> 4 & 1]
@@ -124,18 +124,18 @@ class Columns:
         return Text(text[: offsets[-1]].copy(), offsets)
 
     def edits(self) -> pa.Array:
-        return _nullable(self._facts[bam.EDITS].copy(), self._facts[bam.EDITS] != NO_NUMBER)
+        return from_numbers(self._facts[bam.EDITS].copy(), self._facts[bam.EDITS] != NO_NUMBER)
 
     def score(self) -> pa.Array:
-        return _nullable(self._facts[bam.SCORE].copy(), self._facts[bam.SCORE] != NO_NUMBER)
+        return from_numbers(self._facts[bam.SCORE].copy(), self._facts[bam.SCORE] != NO_NUMBER)
 
     def mate_chrom(self) -> pa.Array:
         numbers = self._heads["mate_chrom"]
-        return self._chroms.take(_nullable(numbers, numbers >= 0))
+        return self._chroms.take(from_numbers(numbers, numbers >= 0))
 
     def mate_start(self) -> pa.Array:
         positions = self._heads["mate_position"].astype(np.int64) + 1
-        return _nullable(positions, positions > 0)
+        return from_numbers(positions, positions > 0)
 
     def template_length(self) -> pa.Array:
         return from_numbers(self._heads["template_length"].astype(np.int64))
@@ -167,7 +167,7 @@ class Columns:
         from gfdb.formats.joining import joined
 
         place = joined(
-            self._chroms.take(_nullable(heads["chrom"], heads["chrom"] >= 0)).fill_null("*"),
+            self._chroms.take(from_numbers(heads["chrom"], heads["chrom"] >= 0)).fill_null("*"),
             from_numbers(np.maximum(heads["position"].astype(np.int64) + 1, 0)).cast(TEXT),
             _nonempty(*self._cigars).fill_null("*"),
             between=",",
@@ -180,9 +180,3 @@ class Columns:
 def _nonempty(text: Array, offsets: Ints) -> pa.Array:
     valid = offsets[1:] > offsets[:-1]
     return from_text(text, offsets, None if valid.all() else valid)
-
-
-def _nullable(values: Array, valid: Flags) -> pa.Array:
-    buffers = [np.packbits(valid, bitorder="little"), np.ascontiguousarray(values)]
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, buffers)))

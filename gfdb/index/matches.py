@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import read_only, slices
+from gfdb.core.columns import read_only, slices, take_rows
 from gfdb.core.declaration import operation
 from gfdb.core.parameters import Count
 from gfdb.core.schemas import TEXT
@@ -81,8 +81,7 @@ class Matches(NamedTuple):
     lengths: Ints
 
     def take(self, rows: Array | slice) -> "Matches":
-        columns: list[Array] = [column[rows] for column in self]
-        return Matches(*columns)
+        return take_rows(self, rows)
 
     def in_order(self) -> "Matches":
         return self.take(np.lexsort(self[::-1]))

@@ -8,7 +8,7 @@ import pyarrow as pa
 from gfdb.core.columns import as_text, from_numbers, from_text, slices
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.formats.mapped_reads import turned
-from gfdb.kernels.arrays import Array, Flags, Ints
+from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.mapping.places import NO_CIGAR, PLACE
 from gfdb.kernels.mapping.records import clipped_cigars
 from gfdb.kernels.sam_flags import (
@@ -60,16 +60,18 @@ def mapping_rows(piece: Piece, placed: Placed, reference: Reference) -> pa.Recor
 
     columns = dict(zip(rows.schema.names, rows.columns, strict=True)) | {
         "flag": from_numbers(flags),
-        "chrom": reference.names.take(_where(is_mapped, places["chrom"])),
-        "start": _where(is_mapped, starts),
-        "stop": _where(is_mapped, stops),
-        "strand": pa.array(["+", "-"], TEXT).take(_where(is_mapped, flags // REVERSE & 1)),
+        "chrom": reference.names.take(from_numbers(places["chrom"], is_mapped)),
+        "start": from_numbers(starts, is_mapped),
+        "stop": from_numbers(stops, is_mapped),
+        "strand": pa.array(["+", "-"], TEXT).take(from_numbers(flags // REVERSE & 1, is_mapped)),
         "mapq": from_numbers(places["mapq"].astype(np.int32)),
         "cigar": from_text(*clipped_cigars(places, lengths, placed.cigars), is_mapped),
-        "edits": _where(is_mapped, places["edits"].astype(np.int64)),
-        "score": _where(is_mapped, places["score"].astype(np.int64)),
-        "mate_chrom": reference.names.take(_where(mate_is_placed, places["chrom"][mate_places])),
-        "mate_start": _where(mate_is_placed, starts[mate_places]),
+        "edits": from_numbers(places["edits"].astype(np.int64), is_mapped),
+        "score": from_numbers(places["score"].astype(np.int64), is_mapped),
+        "mate_chrom": reference.names.take(
+            from_numbers(places["chrom"][mate_places], mate_is_placed)
+        ),
+        "mate_start": from_numbers(starts[mate_places], mate_is_placed),
         "template_length": from_numbers(np.where(is_left, spans, -spans) * is_together),
         "tags": pa.nulls(len(rows), TEXT),
     }
@@ -99,12 +101,6 @@ def _rows_of_mates(piece: Piece, places: Array) -> Ints:
     mates = np.full(len(primaries), -1)
     mates[firsts], mates[firsts + 1] = primaries[firsts + 1], primaries[firsts]
     return np.asarray(mates[places["read"]])
-
-
-def _where(is_valid: Flags, values: Array) -> pa.Array:
-    validity = pa.py_buffer(np.packbits(is_valid, bitorder="little"))
-    numbers = from_numbers(values)
-    return pa.Array.from_buffers(numbers.type, len(values), [validity, numbers.buffers()[1]])
 
 
 def _of_split_reads(columns: dict[str, pa.Array], places: Array) -> dict[str, pa.Array]:

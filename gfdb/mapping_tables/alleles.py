@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gfdb.core.columns import take_rows
 from gfdb.kernels.arrays import Array, Bytes, Floats, Ints
 from gfdb.kernels.mapping_tables.events import BASES, CORE, DELETED, WEIGHTS
 from gfdb.kernels.mapping_tables.indels import LONGEST_INSERTION
@@ -24,8 +25,7 @@ class Alleles(NamedTuple):
     weights: Floats  # the Phred-scaled chance that all those reads are wrong
 
     def take(self, rows: Array) -> "Alleles":
-        columns: list[Array] = [column[rows] for column in self]
-        return Alleles(*columns)
+        return take_rows(self, rows)
 
 
 def base_counts(window: Window) -> Array:
