@@ -22,6 +22,10 @@ FIELDS = {
     "mapping": "Mapping",
     "mapping_tables": "Tables from mappings",
     "assembly": "Assembly",
+    "distance": "Distances",
+    "phylogeny": "Trees",
+    "expression": "Expression",
+    "ordination": "Ordination",
     "simulate": "Simulation",
 }
 

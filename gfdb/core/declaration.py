@@ -1,7 +1,8 @@
 """One decorated function declares an operation for Python, SQL, the shell and the reference.
 
 Tables come first and options are keyword-only. The docstring has a one-line summary, then any
-detail, `Args:` with a line per parameter, and `Example:` with one call on the demo's tables.
+detail, `Args:` with a line per parameter that has no `About`, and `Example:` with one call on the
+demo's tables.
 """
 
 import functools
@@ -49,7 +50,7 @@ class Declaration:
         lines = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", self._sections["Args"], re.MULTILINE)
         about = {name: " ".join(text.split()) for name, text in lines}
         return {
-            name: Parameter.declared(parameter, about[name])
+            name: Parameter.declared(parameter, about.get(name))
             for name, parameter in inspect.signature(self.function).parameters.items()
         }
 

@@ -83,6 +83,15 @@ def for_each(work: Callable[[Item], None], items: Iterable[Item]) -> None:
         pass
 
 
+@contextmanager
+def library_threads(threads: int | None = None) -> Iterator[None]:
+    """Keep BLAS and OpenMP to the current budget, or to `threads`. Import the library first."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(threads or thread_count()):
+        yield
+
+
 def prefetch(items: Iterator[Item]) -> Iterator[Item]:
     """Have the pool make each item of a serial stream while the one before is used."""
     threads = thread_count()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.errors import OptionError
+from gfdb.core.errors import OptionError, TableError
 from gfdb.kernels.arrays import Array
 
 MEGABYTE = 1 << 20
@@ -36,6 +36,16 @@ def memory_budget(size: str | None) -> int:
     if not match:
         raise OptionError(f"memory must be a size such as 500MB or 4GB, not {size!r}.")
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def require_memory(size: float, job: str, remedy: str) -> None:
+    """Refuse a job before it starts if its `size` in bytes is more than there is."""
+    available = 2 * default_budget()
+    if size > available:
+        raise TableError(
+            f"{job} needs {size / 2**30:,.1f} GB of memory, and there are "
+            f"{available / 2**30:,.1f} GB. {remedy}"
+        )
 
 
 def empty(count: int, dtype: Any) -> Array:

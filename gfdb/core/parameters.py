@@ -40,6 +40,13 @@ class Takes:
     words: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class About:
+    """Describes an option that many operations share, so that their docstrings need not."""
+
+    text: str
+
+
 Count = Annotated[int, Within(1)]
 Natural = Annotated[int, Within(0)]
 Fraction = Annotated[float, Within(0, 1)]
@@ -69,7 +76,7 @@ class Parameter:
     marks: tuple[Any, ...]
 
     @classmethod
-    def declared(cls, parameter: inspect.Parameter, about: str) -> "Parameter":
+    def declared(cls, parameter: inspect.Parameter, about: str | None) -> "Parameter":
         hint, marks = parameter.annotation, []
         is_optional = get_origin(hint) in (Union, types.UnionType)
         if is_optional:
@@ -82,7 +89,7 @@ class Parameter:
         choices = get_args(hint) if get_origin(hint) is Literal else ()
         return cls(
             name=parameter.name,
-            about=about,
+            about=about or next(mark.text for mark in marks if isinstance(mark, About)),
             default=parameter.default,
             is_positional=parameter.kind is not parameter.KEYWORD_ONLY,
             type=type(choices[0]) if choices else hint,
@@ -123,6 +130,7 @@ class Parameter:
         hint = ""
         if isinstance(value, accepted) and isinstance(value, bool) == (self.type is bool):
             value = self.type(value)
+            value = next((one for one in self.choices if _plain(one) == _plain(value)), value)
             if self.choices and value not in self.choices:
                 wanted = f"one of {', '.join(map(str, self.choices))}"
                 hint = suggestion(str(value), map(str, self.choices))
@@ -131,3 +139,8 @@ class Parameter:
             else:
                 return value
         raise OptionError(f"{owner}: {self.name} must be {wanted}, not {excerpt(value)}.{hint}")
+
+
+def _plain(choice: Any) -> str:
+    """Neither letter case nor a plural tells two choices apart."""
+    return str(choice).lower().removesuffix("s")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gfdb.core.resources import resource_folder
 
-TEXT, BLOB = pa.large_string(), pa.large_binary()
+TEXT, BLOB, VIEWS = pa.large_string(), pa.large_binary(), pa.string_view()
 KMER_COLUMNS = ("kmer", "stranded_kmer")
 
 
@@ -100,7 +100,7 @@ def plain_type(given: pa.DataType) -> pa.DataType:
     """The one layout that gfdb keeps each type in: no views, no dictionaries, 64-bit offsets."""
     if pa.types.is_dictionary(given):
         return plain_type(given.value_type)
-    if given in (pa.string(), pa.string_view()):
+    if given in (pa.string(), VIEWS):
         return TEXT
     if given in (pa.binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(given):
         return BLOB

@@ -13,7 +13,7 @@ from gfdb.core.errors import TableError, listing
 from gfdb.core.executor import limited, parallel_map
 from gfdb.core.memory import MEGABYTE
 from gfdb.core.parameters import Takes
-from gfdb.core.schemas import BLOB, TEXT, kinds, plain_schema
+from gfdb.core.schemas import BLOB, TEXT, VIEWS, kinds, plain_schema
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -63,14 +63,21 @@ class Table:
     def columns(self) -> list[str]:
         return list(self.schema.names)
 
-    def batches(self, columns: Sequence[str] | None = None) -> Batches:
-        """Batches of just these columns, in the schema's types, none empty and none huge."""
+    def batches(self, columns: Sequence[str] | None = None, keep_views: bool = False) -> Batches:
+        """Batches of just these columns, in the schema's types, none empty and none huge.
+
+        With `keep_views`, text that the source has as string views, as polars does, stays so.
+        """
         names = self.columns if columns is None else list(columns)
         schema = pa.schema([self.schema.field(name) for name in names])
         for batch in self.scan(names):
             batch = batch.select(names)
-            if batch.schema != schema:
-                batch = batch.cast(schema)
+            wanted = schema
+            if keep_views:
+                pairs = zip(batch.schema, schema, strict=True)
+                wanted = pa.schema(has if has.type == VIEWS else usual for has, usual in pairs)
+            if batch.schema != wanted:
+                batch = batch.cast(wanted)
             pieces = round(batch.nbytes / BATCH_BYTES) or 1
             rows = -(-batch.num_rows // pieces) or 1
             for start in range(0, batch.num_rows, rows):

@@ -27,7 +27,7 @@ ROWS_PER_BATCH = 1 << 15
 
 def to_frame(table: Table) -> pl.DataFrame:
     # Batch by batch, so that the rows are never held in both layouts.
-    frames = [pl.DataFrame(batch) for batch in table.batches()]
+    frames = [pl.DataFrame(batch) for batch in table.batches(keep_views=True)]
     frame = pl.concat(frames, rechunk=False) if frames else pl.DataFrame(table.schema.empty_table())
     remember_headers(frame, table.sam_headers)
     return frame
@@ -46,7 +46,7 @@ def to_lazy_frame(table: Table) -> pl.LazyFrame:
     def scan(
         columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
-        for batch in limited(table.batches(columns or None), threads):
+        for batch in limited(table.batches(columns or None, keep_views=True), threads):
             frame = pl.DataFrame(batch.slice(0, rows))
             yield frame if predicate is None else frame.filter(predicate)
             if rows is not None and (rows := rows - len(frame)) <= 0:
@@ -77,7 +77,7 @@ def _from_rows(frame: Any, label: str) -> Table:
     if isinstance(frame, pl.LazyFrame):
         return _from_lazy_frame(frame, label)
     if isinstance(frame, pl.DataFrame):
-        return replace(_from_lazy_frame(frame.lazy(), label), is_cheap=True)
+        return _from_data_frame(frame, label)
     try:
         if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
             named_index = any(name is not None for name in frame.index.names)
@@ -92,6 +92,15 @@ def _from_rows(frame: Any, label: str) -> Table:
     return spool(
         Table.stream(reader.schema, lambda: reader, label=label)
     )  # it can be read only once
+
+
+def _from_data_frame(frame: pl.DataFrame, label: str) -> Table:
+    table = _from_lazy_frame(frame.lazy(), label)
+    if not set(table.columns) >= {"a", "b"} and "feature" not in table.columns:
+        return replace(table, is_cheap=True)
+    # Names that repeat in millions of rows are quickest to tell apart as polars holds them.
+    rows = frame.to_arrow(compat_level=pl.CompatLevel.newest())
+    return Table.stream(table.schema, rows.to_batches, label=label, is_cheap=True)
 
 
 def _from_lazy_frame(frame: pl.LazyFrame, label: str) -> Table:

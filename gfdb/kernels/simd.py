@@ -18,16 +18,19 @@ _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
 VECTOR_BYTES = 64 if "+avx512bw" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
 TABLE_LANES = 32 if "+avx2" in _FEATURES else 0  # how many bytes `look_up` can choose from
+_FLOATS = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
 
 
 class Vector(Register):
-    """`lanes` integers of type `element`; a comparison gives a vector of booleans."""
+    """`lanes` numbers of type `element`; a comparison gives a vector of booleans."""
 
     def __init__(self, element: Any, lanes: int) -> None:
         super().__init__(name=f"Vector({element}, {lanes})")
         self.element, self.lanes = element, lanes
         self.signed = getattr(element, "signed", False)
-        self.llvm = ir.VectorType(ir.IntType(getattr(element, "bitwidth", 1)), lanes)
+        self.is_float = element in _FLOATS
+        lane = _FLOATS.get(element) or ir.IntType(getattr(element, "bitwidth", 1))
+        self.llvm = ir.VectorType(lane, lanes)
 
     @classmethod
     def fitting(cls, array: Any) -> "Vector":
@@ -74,7 +77,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load_as(typing: Any, like: Any, array: Any, index: Any) -> Any:
-    """A vector of the array `like`'s type, cast from the elements at `array[index]`."""
+    """A vector of the array `like`'s type, cast from the integers at `array[index]`."""
     vector = Vector.fitting(like)
     narrow = Vector(array.dtype, vector.lanes)
 
@@ -90,7 +93,7 @@ def load_as(typing: Any, like: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load_until(typing: Any, array: Any, index: Any, stop: Any) -> Any:
-    """Like `load`, with zeros in place of the elements from `stop` on, which need not exist."""
+    """Like `load`, with zeros in place of the integers from `stop` on, which need not exist."""
     vector = Vector.fitting(array)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -119,7 +122,7 @@ def load_until(typing: Any, array: Any, index: Any, stop: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a vector, or one integer to all its lanes, from `array[index]` on."""
+    """Write a vector, or one number to all its lanes, from `array[index]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         stored = Vector.fitting(array)
@@ -159,7 +162,7 @@ def store_bits(typing: Any, data: Any, index: Any, truths: Any) -> Any:
 
 @intrinsic
 def where(typing: Any, truths: Any, chosen: Any, otherwise: Any) -> Any:
-    """As `numpy.where`; one of the two choices may be a plain integer."""
+    """As `numpy.where`; one of the two choices may be a plain number."""
     vector = chosen if isinstance(chosen, Vector) else otherwise
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -182,10 +185,12 @@ def excess(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.cast(builder, builder.extract_element(*values), vector.element, types.int64)
+    result = vector.element if vector.is_float else types.int64
 
-    return types.int64(vector, types.int64), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.cast(builder, builder.extract_element(*values), vector.element, result)
+
+    return result(vector, types.int64), emit
 
 
 @intrinsic
@@ -201,11 +206,12 @@ def reverse(typing: Any, vector: Any) -> Any:
 def fill(typing: Any, like: Any, value: Any) -> Any:
     """A vector of the array `like`'s type, with one value in every lane."""
     vector = Vector.fitting(like)
+    plain = vector.element if vector.is_float else types.int64
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return vector.promote(context, builder, values[1], types.int64)
+        return vector.promote(context, builder, values[1], plain)
 
-    return vector(like, types.int64), emit
+    return vector(like, plain), emit
 
 
 @intrinsic

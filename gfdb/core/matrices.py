@@ -1,0 +1,268 @@
+"""Matrices as kernels and libraries take them, from long or wide tables and back."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.columns import from_floats, from_numbers
+from gfdb.core.errors import OptionError, TableError, excerpt, listing, suggestion
+from gfdb.core.memory import require_memory
+from gfdb.core.names import Speller, Triples, name_order, numbered, refuse_repeats
+from gfdb.core.parameters import About, Takes
+from gfdb.core.schemas import TEXT, kinds
+from gfdb.core.table import Batches, Table
+from gfdb.kernels.arrays import Array, Flags, Floats, Ints
+
+CELLS_PER_BATCH = 1 << 18
+LONG_COLUMNS = ("sample", "feature", "value")
+
+MatrixTable = Annotated[Table, Takes(("matrix", "embedding"))]
+By = Annotated[Literal["sample", "feature"], About("Whether samples or features are the items.")]
+Rows = (
+    Annotated[
+        Literal["samples", "features"],
+        About("What a wide table's rows are, if its first column is not item, sample or feature."),
+    ]
+    | None
+)
+Columns = (
+    Annotated[
+        Sequence[str], About("The columns of a wide table to use; of an embedding, its axes.")
+    ]
+    | None
+)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Items in rows, and what was measured of them in columns; both in `name_order`.
+
+    `values` is float64, with NaN for missing: a numpy array, or a scipy `csr_array` with sorted
+    indices. Several matrices may share it, so it is never written to.
+    """
+
+    items: pa.Array
+    features: pa.Array
+    values: Any
+    label: str = "the matrix"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.items), len(self.features)
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
+
+    @property
+    def stored(self) -> Floats:
+        """The values that are held, in one row: of a sparse matrix, hardly any zeros."""
+        stored: Floats = self.values.data if self.is_sparse else self.values.reshape(-1)
+        return stored
+
+    def dense(self, dtype: Any = np.float64) -> Array:
+        """The values as a C-ordered array; a view, if they are one already."""
+        if not self.is_sparse:
+            return np.ascontiguousarray(self.values, dtype)
+        rows, columns = self.shape
+        job = f"{self.label} with its zeros filled in, {rows:,} by {columns:,},"
+        require_memory(rows * columns * np.dtype(dtype).itemsize, job, "Choose fewer features.")
+        filled: Array = self.values.astype(dtype, copy=False).toarray()
+        return filled
+
+    def sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return self.values if self.is_sparse else csr_array(self.values)
+
+    def by(self, by: str) -> "Matrix":
+        """With samples, as it is loaded, or features as the items."""
+        if by == "sample":
+            return self
+        values = self.values.T.tocsr() if self.is_sparse else np.ascontiguousarray(self.values.T)
+        return Matrix(self.features, self.items, values, self.label)
+
+    def take(
+        self, items: Ints | Flags | None = None, features: Ints | Flags | None = None
+    ) -> "Matrix":
+        """Some rows or columns, by rising numbers or by flags."""
+        matrix = self
+        if items is not None:
+            matrix = replace(matrix, items=_chosen(self.items, items), values=self.values[items])
+        if features is not None:
+            names = _chosen(self.features, features)
+            matrix = replace(matrix, features=names, values=matrix.values[:, features])
+        return matrix
+
+    def at_least(self, items: int, features: int = 1) -> "Matrix":
+        """The matrix, if it is large enough for a method."""
+        if self.shape[0] < items or self.shape[1] < features:
+            holds = f"{self.shape[0]} by {self.shape[1]}" if all(self.shape) else "no values"
+            raise TableError(
+                f"{self.label} holds {holds}; the method needs at least {items} items "
+                f"by {features} features."
+            )
+        return self
+
+    def complete(self) -> "Matrix":
+        """The matrix, if no value is missing or infinite."""
+        with np.errstate(all="ignore"):
+            if np.isfinite(self.stored.sum()) or np.isfinite(self.stored).all():
+                return self
+        unfit = ~np.isfinite(self.stored)
+        raise TableError(
+            f"{self.label} has missing or infinite values ({unfit.sum():,}), as at "
+            f"{self.cell(int(unfit.argmax()))}. Fill them in, or filter them out."
+        )
+
+    def cell(self, at: int) -> str:
+        """The names of the cell that `stored[at]` is, for a message."""
+        row, column = divmod(at, self.shape[1])
+        if self.is_sparse:
+            row = int(np.searchsorted(self.values.indptr, at, "right")) - 1
+            column = self.values.indices[at]
+        return f"{excerpt(self.items[row].as_py())}, {excerpt(self.features[column].as_py())}"
+
+
+def _chosen(names: pa.Array, choice: Array) -> pa.Array:
+    return names.take(from_numbers(np.arange(len(names))[choice]))
+
+
+def is_long(table: Table) -> bool:
+    return {"feature", "value"} <= set(table.columns)
+
+
+def load_matrix(table: Table, rows: Rows = None, columns: Columns = None) -> Matrix:
+    """A long table as a sparse matrix, or a wide one as a dense matrix; samples are the items."""
+    if not is_long(table):
+        return _from_wide(table, rows, columns)
+    if columns:
+        raise OptionError(f"columns is for wide tables, and {table.label} is long: filter it.")
+    if isinstance(table.scan, _Cells):
+        return replace(table.scan.matrix, label=table.label)
+    return _from_long(table)
+
+
+def _from_long(table: Table) -> Matrix:
+    from scipy.sparse import csr_array
+
+    cells = Triples(table, "matrix", LONG_COLUMNS)
+    samples, features, values = cells.whole()
+    shape = len(cells.first_names), len(cells.second_names)
+    if (samples[1:] >= samples[:-1]).all():
+        starts = np.searchsorted(samples, np.arange(shape[0] + 1, dtype=np.int32))
+        starts = starts.astype(np.int32 if len(values) < 2**31 else np.int64)
+        sparse = csr_array((values, features, starts), shape)
+        if not sparse.has_canonical_format:
+            sparse = sparse.copy()
+            sparse.sum_duplicates()
+    else:
+        sparse = csr_array((values, (samples, features)), shape)
+    matrix = Matrix(cells.first_names, cells.second_names, sparse, table.label)
+    if sparse.nnz < len(values):
+        counts = csr_array((np.ones(len(values)), (samples, features)), shape)
+        raise TableError(
+            f"{table.label} has several rows for {matrix.cell(int(counts.data.argmax()))}. "
+            "Sum them with GROUP BY sample, feature."
+        )
+    return matrix
+
+
+def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
+    first = table.columns[0] if table.columns else ""
+    axes = [name for name in table.columns if re.fullmatch(r"axis_\d+", name)]
+    if (axes or columns) and "item" in table.columns:
+        first = "item"
+    by_name = {"item": "samples", "sample": "samples", "feature": "features"}.get(first.lower())
+    lie = rows or by_name or ("samples" if columns or axes else None)
+    if not lie:
+        raise TableError(
+            f"{table.label} is no matrix: its columns are {listing(table.columns, 8)}. A long one "
+            "has the columns sample, feature and value. For a wide one, name its first column "
+            "sample or feature, or give rows='samples' or rows='features'."
+        )
+    has_names = bool(by_name) or not (
+        first in (columns or axes) or pa.types.is_floating(table.schema.field(first).type)
+    )
+    chosen = list(columns or axes or table.columns[has_names:])
+    _require_numbers(table, chosen)
+    held = table.select(*dict.fromkeys([first, *chosen])).collect()
+    names = _row_names(held[first], first, table.label) if has_names else numbered(len(held))
+    headers = pa.array(chosen, TEXT)
+    refuse_repeats(headers, "columns", "name", "Name each once.")
+    down, across = name_order(names), name_order(headers)
+    values = np.empty((len(chosen), len(names)))
+    for target, at in zip(values, across, strict=True):
+        held[chosen[at]].cast(pa.float64(), safe=False).to_numpy().take(down, out=target)
+    turned = Matrix(_chosen(headers, across), _chosen(names, down), values, table.label)
+    return turned.by("sample" if lie == "features" else "feature")
+
+
+def _require_numbers(table: Table, columns: list[str]) -> None:
+    types = dict(zip(table.columns, table.schema.types, strict=True))
+    kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    for name in columns:
+        if name not in types:
+            raise TableError(f"{table.label} has no column {name}.{suggestion(name, types)}")
+        if not any(is_kind(types[name]) for is_kind in kinds):
+            raise TableError(
+                f"{table.label}: column {name} does not hold numbers. "
+                "Leave it out, or name the others with the option columns."
+            )
+
+
+def _row_names(column: pa.ChunkedArray, name: str, label: str) -> pa.Array:
+    if column.null_count or pa.types.is_nested(column.type):
+        raise TableError(f"{label}: column {name} must have a name in every row.")
+    names = column.cast(TEXT).combine_chunks()
+    refuse_repeats(names, label, name, "Sum such rows with GROUP BY, or rename them.")
+    return names
+
+
+def matrix_table(matrix: Matrix) -> Table:
+    """The long table of a matrix whose items are samples. The next operation takes its arrays."""
+    return Table(kinds()["matrix"].schema, _Cells(matrix), is_cheap=True)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A matrix's rows. Zeros are left out, but for one in a sample or feature that has no more."""
+
+    matrix: Matrix
+
+    def __call__(self, columns: list[str]) -> Batches:
+        from scipy.sparse import csr_array
+
+        matrix, (height, width) = self.matrix, self.matrix.shape
+        samples, features = Speller(matrix.items), Speller(matrix.features)
+        is_seen = np.zeros(width, np.bool_)
+
+        def batch(down: Array, across: Array, values: Floats) -> pa.RecordBatch:
+            arrays = [samples(down), features(across), from_floats(values)]
+            return pa.record_batch(arrays, LONG_COLUMNS)
+
+        step = max(CELLS_PER_BATCH * height // max(len(matrix.stored), 1), 1)
+        for start in range(0, height if width else 0, step):
+            block = csr_array(matrix.values[start : start + step], copy=True)
+            block.eliminate_zeros()
+            sizes = np.diff(block.indptr)
+            across, values = block.indices, block.data
+            if not sizes.all():
+                places = block.indptr[:-1][sizes == 0]
+                across, values = np.insert(across, places, 0), np.insert(values, places, 0)
+            is_seen[across] = True
+            down = np.repeat(np.arange(start, start + len(sizes)), np.maximum(sizes, 1))
+            yield batch(down, across, values)
+        if height and len(unseen := np.flatnonzero(~is_seen)):
+            yield batch(np.full(len(unseen), height - 1), unseen, np.zeros(len(unseen)))
+
+
+def embedding_table(names: pa.Array, coordinates: Array, key: str = "item") -> Table:
+    """One row for each name, with its coordinates as `axis_1`, `axis_2` and so on."""
+    axes = np.ascontiguousarray(coordinates.T, np.float64)
+    columns = {f"axis_{number}": from_numbers(axis) for number, axis in enumerate(axes, 1)}
+    return Table.of({key: names} | columns)

@@ -1,0 +1,127 @@
+"""Distances between all pairs of items, from a table and back."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.columns import from_numbers, read_only
+from gfdb.core.errors import TableError, excerpt
+from gfdb.core.memory import require_memory
+from gfdb.core.names import Speller, Triples
+from gfdb.core.schemas import kinds
+from gfdb.core.table import Batches, Table
+from gfdb.kernels.arrays import Floats, Ints
+
+PAIRS_PER_BATCH = 1 << 18
+COLUMNS = ("a", "b", "distance")
+
+
+@dataclass(frozen=True)
+class Distances:
+    """`condensed` has each pair once, in scipy's order: (0, 1), (0, 2), ... (1, 2), ...
+
+    The names are in `name_order`. Several tables may share the array, so it is never written to.
+    """
+
+    names: pa.Array
+    condensed: Floats
+    label: str = "the distances"
+
+    def square(self) -> Floats:
+        from scipy.spatial.distance import squareform
+
+        count = len(self.names)
+        require_memory(12 * count**2, f"a square of {count:,} items' distances", "Use fewer items.")
+        square: Floats = squareform(self.condensed, checks=False) if count else np.empty((0, 0))
+        return square
+
+    def pair(self, at: int) -> str:
+        """The names of the pair that `condensed[at]` is, for a message."""
+        starts = row_starts(len(self.names))
+        first = int(np.searchsorted(starts, at, "right")) - 1
+        second = first + 1 + at - starts[first]
+        return " and ".join(excerpt(self.names[item].as_py()) for item in (first, second))
+
+
+def row_starts(count: int) -> Ints:
+    """Where each item's pairs with later items start in a condensed array; the last is its size."""
+    items = np.arange(max(count, 1))
+    return items * (2 * count - items - 1) // 2
+
+
+def empty_pairs(count: int) -> Floats:
+    """Room for the distances of `count` items, if there is any."""
+    size = count * (count - 1) // 2
+    require_memory(8 * size, f"holding all distances of {count:,} items", "Use fewer items.")
+    return np.empty(size)
+
+
+def is_distances(table: Table) -> bool:
+    return set(COLUMNS) <= set(table.columns)
+
+
+def load_distances(table: Table) -> Distances:
+    """Every pair must be there; twice is fine if the two agree, as is an item with itself."""
+    if isinstance(table.scan, _Pairs) and is_distances(table):
+        return replace(table.scan.distances, label=table.label)
+    rows = Triples(table, "distances", COLUMNS, are_alike=True)
+    count = len(rows.first_names)
+    if rows.count < count * (count - 1) // 2:
+        raise _missing_pair(rows, table.label)
+    from gfdb.kernels.pairs import place_pairs
+
+    distances = Distances(rows.first_names, empty_pairs(count), table.label)
+    distances.condensed.fill(-1)
+    for first, second, values in rows.parts():
+        at = place_pairs(first, second, read_only(values), count, distances.condensed)
+        if at >= 0:
+            a, b = (excerpt(distances.names[side[at]].as_py()) for side in (first, second))
+            fault = _fault(values[at], first[at] == second[at])
+            raise TableError(f"{table.label}: the distance of {a} and {b} is {fault}")
+    if len(distances.condensed) and distances.condensed.min() < 0:
+        raise _no_distance(table.label, distances.pair(int(distances.condensed.argmin())))
+    return distances
+
+
+def _fault(value: float, is_with_itself: bool) -> str:
+    if np.isnan(value):
+        return "NULL or NaN."
+    if not 0 <= value < np.inf:
+        return f"{value}; it must be finite, and 0 or more."
+    return (
+        f"{value}, not 0. Is the name repeated?" if is_with_itself else "given twice, and differs."
+    )
+
+
+def _missing_pair(rows: Triples, label: str) -> TableError:
+    """Found without room for all pairs: a list of neighbours may have very many items."""
+    (first, second, _), names = rows.whole(), rows.first_names
+    low, high = np.minimum(first, second).astype(np.int64), np.maximum(first, second)
+    present = np.unique((row_starts(len(names))[low] + high - low - 1)[low < high])
+    at = int(np.count_nonzero(present == np.arange(len(present))))
+    return _no_distance(label, Distances(names, np.empty(0)).pair(at))
+
+
+def _no_distance(label: str, pair: str) -> TableError:
+    return TableError(f"{label} has no distance for {pair}. Every pair needs one.")
+
+
+def distances_table(distances: Distances) -> Table:
+    """Each pair once. The next operation takes the array itself."""
+    return Table(kinds()["distances"].schema, _Pairs(distances), is_cheap=True)
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    distances: Distances
+
+    def __call__(self, columns: list[str]) -> Batches:
+        count, spell = len(self.distances.names), Speller(self.distances.names)
+        starts, step = row_starts(count), max(PAIRS_PER_BATCH // max(count, 1), 1)
+        for start in range(0, count - 1, step):
+            rows = np.arange(start, min(start + step, count - 1))
+            first = np.repeat(rows, count - 1 - rows)
+            second = np.concatenate([np.arange(row + 1, count) for row in rows])
+            values = self.distances.condensed[starts[start] :][: len(first)]
+            yield pa.record_batch([spell(first), spell(second), from_numbers(values)], COLUMNS)

@@ -1,0 +1,1 @@
+"""Distances between sequences, and between the rows of a matrix."""

@@ -1,0 +1,1 @@
+"""Expression matrices: statistics, normalisation and feature selection."""

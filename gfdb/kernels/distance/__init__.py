@@ -1,0 +1,1 @@
+"""Kernels that sketch sequences and compare items."""

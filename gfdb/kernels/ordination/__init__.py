@@ -1,0 +1,1 @@
+"""Kernels that find neighbours and lay out points."""

@@ -1,0 +1,1 @@
+"""Kernels that join, score and rearrange trees."""

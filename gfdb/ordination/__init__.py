@@ -1,0 +1,1 @@
+"""Low-dimensional maps of matrices and distances."""
