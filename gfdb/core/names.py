@@ -137,7 +137,8 @@ class Triples:
 
     def whole(self) -> tuple[Array, Array, Floats]:
         """Like `parts`, in one piece."""
-        arrays = [np.empty(self.count, dtype) for dtype in (np.int32, np.int32, np.float64)]
+        types = np.int32, np.int32, np.float64
+        arrays: list[Array] = [np.empty(self.count, dtype) for dtype in types]
         start = 0
         for part in self.parts():
             for array, values in zip(arrays, part, strict=True):

@@ -46,6 +46,18 @@ STUDY = {
         "gfdb convert study/features -o genes.gff3",
         "gfdb convert study/reads -o reads.bam",
     ],
+    "Make up counts of 40 genes in 60 cells of three types, and a map of the cells": [
+        """gfdb sql --db study "CREATE TABLE sheet AS SELECT 'cell' || n AS sample,
+    ['B', 'NK', 'T'][1 + n % 3] AS type, 'day' || 1 + n % 2 AS batch,
+    20 + n % 3 * 5 + n % 7 AS size FROM range(1, 61) AS numbers(n)\"""",
+        """gfdb sql --db study "CREATE TABLE counts AS FROM (SELECT 'cell' || n AS sample,
+    'gene' || g AS feature, (hash(n || ' ' || g) % if(g % 3 = n % 3, 40, 8))::DOUBLE AS value
+    FROM range(1, 61) AS cells(n), range(1, 41) AS genes(g) ORDER BY n, g) WHERE value > 0\"""",
+        """gfdb sql --db study "CREATE TABLE points AS SELECT sample AS item,
+    sum(value) FILTER (feature[5:]::INT % 3 = 0) AS axis_1,
+    sum(value) FILTER (feature[5:]::INT % 3 = 1) AS axis_2
+    FROM counts GROUP BY sample ORDER BY sample\"""",
+    ],
     "Ask questions": [
         "gfdb read-stats study/reads",
         "gfdb estimate-genome study/kmers --read-length 150",
