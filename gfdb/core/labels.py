@@ -1,0 +1,173 @@
+"""Sample sheets, labels and clusters, matched to items by name and never by order."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gfdb.core.errors import OptionError, TableError, listing, suggestion
+from gfdb.core.names import coded, refuse_repeats, shown_names
+from gfdb.core.parameters import About, Takes
+from gfdb.core.schemas import TEXT
+from gfdb.core.table import Table
+from gfdb.kernels.arrays import Floats, Ints
+
+Labels = Annotated[
+    Table,
+    Takes(("clusters",)),
+    About("A sample sheet or clusters, matched by name on item, sample or the first column."),
+]
+Label = Annotated[str, About("The column of the labels to use, if they have several.")] | None
+
+NO_CLASS = -1
+_KEYS = ("item", "sample")
+_USUAL_LABELS = ("label", "cluster")
+
+
+class Classes(NamedTuple):
+    """Item `i` is of the class `names[codes[i]]`; a NULL label has the code `NO_CLASS`."""
+
+    names: pa.Array  # text, in `name_order`; each has at least one item
+    codes: Ints
+
+    @property
+    def sizes(self) -> Ints:
+        return np.bincount(self.codes[self.codes != NO_CLASS], minlength=len(self.names))
+
+    def indicators(self) -> Floats:
+        """Items by classes: 1 where an item is of a class, and else 0."""
+        flags: Floats = np.equal.outer(self.codes, np.arange(len(self.names))).astype(np.float64)
+        return flags
+
+
+class Design(NamedTuple):
+    """Items by terms, with no intercept. A class's term is named `column=class`."""
+
+    terms: list[str]
+    values: Floats
+
+
+class LabelColumn(NamedTuple):
+    """One column of a sheet, in the order of `items`."""
+
+    name: str
+    values: pa.Array
+    items: pa.Array
+    source: str
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it holds quantities. Clusters are numbered, but are classes."""
+        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+        return self.name != "cluster" and any(is_kind(self.values.type) for is_kind in kinds)
+
+    def complete(self) -> "LabelColumn":
+        """The column, if every item has a value."""
+        if self.values.null_count:
+            lacking = shown_names(self.items.filter(self.values.is_null()))
+            raise TableError(
+                f"{self.source} has no {self.name} for {lacking}. Fill it in, or filter them out."
+            )
+        return self
+
+    def classes(self, least: int = 0) -> Classes:
+        """Each distinct value is a class, of which there must be at `least` so many."""
+        names, known = coded(self.values.drop_null().cast(TEXT))
+        if len(names) < least:
+            raise TableError(
+                f"{self.source}: column {self.name} must sort the items into at least {least} "
+                f"classes, and has {shown_names(names) or 'none'}."
+            )
+        codes = np.full(len(self.values), NO_CLASS)
+        codes[self.values.is_valid().to_numpy(zero_copy_only=False)] = known
+        return Classes(names, codes)
+
+    def numbers(self) -> Floats:
+        """The quantities, with NaN for NULL."""
+        if not self.is_numeric:
+            raise TableError(f"{self.source}: column {self.name} must hold quantities.")
+        numbers: Floats = self.values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if np.isinf(numbers).any():
+            infinite = shown_names(self.items.filter(pa.array(np.isinf(numbers))))
+            raise TableError(f"{self.source}: {self.name} is infinite for {infinite}.")
+        return numbers
+
+    def design(self, as_classes: bool = False) -> Design:
+        """The quantities, or an indicator for each class but the first."""
+        if self.complete().is_numeric and not as_classes:
+            return Design([self.name], self.numbers()[:, None])
+        classes = self.classes()
+        terms = [f"{self.name}={name}" for name in classes.names.to_pylist()]
+        return Design(terms[1:], classes.indicators()[:, 1:])
+
+
+def load_label(table: Table, items: pa.Array, label: Label = None) -> LabelColumn:
+    """The column `label`; by default the only one, or the one named label or cluster."""
+    others = _value_columns(table)
+    usual = [name for name in _USUAL_LABELS if name in others]
+    if label is None and len(others) > 1 and not usual:
+        raise OptionError(f"{table.label} has the columns {listing(others, 12)}; name one to use.")
+    return load_labels(table, items, [label or (usual or others)[0]])[0]
+
+
+def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) -> list[LabelColumn]:
+    """These columns, or all. Every item needs a row; rows of other names are ignored."""
+    key = _key_column(table)
+    chosen = [_column(table, name) for name in columns] if columns else _value_columns(table)
+    held = table.select(*dict.fromkeys([key, *chosen])).collect()
+    if nested := [field.name for field in held.schema if pa.types.is_nested(field.type)]:
+        raise TableError(f"{table.label}: column {nested[0]} must hold text or numbers.")
+    held = held.filter(held[key].is_valid())
+    if pc.count_distinct(held[key]).as_py() < len(held):  # as in a sheet with a row for each lane
+        held = held.group_by(held.column_names, use_threads=False).aggregate([])
+    names = held[key].cast(TEXT).combine_chunks()
+    refuse_repeats(names, table.label, f"{key} whose rows differ", "Keep one row of each.")
+    places = pc.index_in(items, names)
+    if places.null_count:
+        unused = names.filter(pc.invert(pc.is_in(names, items)))
+        hint = f" These in its column {key} match nothing: {shown_names(unused)}."
+        raise TableError(
+            f"{table.label} has no row for {shown_names(items.filter(places.is_null()))}."
+            + (hint if len(unused) else " Add them, or filter them out.")
+        )
+    return [
+        LabelColumn(
+            name, _nan_as_null(held[name].take(places).combine_chunks()), items, table.label
+        )
+        for name in chosen
+    ]
+
+
+def load_design(table: Table, items: pa.Array, columns: Sequence[str] | None = None) -> Design:
+    """The terms of these columns, or of all, side by side."""
+    parts = [column.design() for column in load_labels(table, items, columns)]
+    terms = [term for part in parts for term in part.terms]
+    return Design(terms, np.hstack([part.values for part in parts]))
+
+
+def _key_column(table: Table) -> str:
+    if len(table.columns) < 2:
+        raise TableError(f"{table.label} needs a column of names, and one of labels.")
+    return next((name for name in _KEYS if name in table.columns), table.columns[0])
+
+
+def _value_columns(table: Table) -> list[str]:
+    key = _key_column(table)
+    return [name for name in table.columns if name != key]
+
+
+def _column(table: Table, name: str) -> str:
+    """Letter case matters only where it tells two columns apart, as in SQL."""
+    alike = [column for column in table.columns if column.lower() == name.lower()]
+    if not alike:
+        hint = suggestion(name, table.columns) or f" It has {listing(table.columns, 12)}."
+        raise TableError(f"{table.label} has no column {name}.{hint}")
+    return name if name in alike else alike[0]
+
+
+def _nan_as_null(column: pa.ChunkedArray) -> pa.Array:
+    values = column.combine_chunks()
+    is_float = pa.types.is_floating(values.type)
+    return pc.if_else(pc.is_nan(values), None, values) if is_float else values
