@@ -132,12 +132,8 @@ def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) ->
             f"{table.label} has no row for {shown_names(items.filter(places.is_null()))}."
             + (hint if len(unused) else " Add them, or filter them out.")
         )
-    return [
-        LabelColumn(
-            name, _nan_as_null(held[name].take(places).combine_chunks()), items, table.label
-        )
-        for name in chosen
-    ]
+    held = held.take(places)
+    return [LabelColumn(name, _nan_as_null(held[name]), items, table.label) for name in chosen]
 
 
 def load_design(table: Table, items: pa.Array, columns: Sequence[str] | None = None) -> Design:
