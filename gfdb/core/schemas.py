@@ -21,6 +21,7 @@ class Column:
     about: str
     nullable: bool = False
     alias: str | None = None
+    is_everyday: bool = False  # a word that users' own tables may have for something else
 
     @functools.cached_property
     def arrow_type(self) -> pa.DataType:

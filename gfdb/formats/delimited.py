@@ -117,6 +117,6 @@ def _typed(name: str, values: pa.Array, separator: str) -> pa.Array:
         fits = pc.match_substring_regex(numbers, f"^(?:{pattern})$", ignore_case=True)
         if pc.all(fits, min_count=0 if known else 1).as_py() and not (known and type == pa.bool_()):
             return pc.utf8_ltrim(numbers, "+").cast(type)
-    if known:
+    if known and not known.is_everyday:
         raise _UnfitCellError(values[pc.index(fits, False).as_py()].as_py())
     return values

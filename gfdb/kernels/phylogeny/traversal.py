@@ -1,0 +1,43 @@
+"""Walks over trees that are arrays of parents, with -1 for the root. None recurses."""
+
+import numpy as np
+
+from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.jit import kernel
+
+
+@kernel
+def preorder(parents: Ints, root: int, order: Ints, links: Ints) -> int:
+    """Fill `order` with the nodes under `root`, each before its children, and those by number.
+
+    `links` has two rows of -1, a cell per node. Returns how many nodes were reached.
+    """
+    for node in range(len(parents) - 1, -1, -1):
+        if parents[node] >= 0:  # row 0: the first child; row 1: the next sibling
+            links[1, node], links[0, parents[node]] = links[0, parents[node]], node
+    node, count = root, 0
+    while True:
+        order[count] = node
+        count += 1
+        if links[0, node] >= 0:
+            node = links[0, node]
+            continue
+        while node != root and links[1, node] < 0:
+            node = parents[node]
+        if node == root:
+            return count
+        node = links[1, node]
+
+
+@kernel
+def add_upwards(parents: Ints, values: Ints) -> None:
+    """Turn each value into the sum over its subtree, modulo 2**64. Parents come first."""
+    for node in range(len(parents) - 1, 0, -1):
+        values[np.uint64(parents[node])] += values[node]
+
+
+@kernel
+def add_downwards(parents: Ints, values: Floats) -> None:
+    """Turn each value into the sum over the path from the root. Parents come first."""
+    for node in range(1, len(parents)):
+        values[node] += values[np.uint64(parents[node])]
