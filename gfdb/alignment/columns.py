@@ -1,0 +1,174 @@
+"""A multiple alignment as a matrix of letters, from a sequences table."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.alignment.alphabets import Alphabet
+from gfdb.core.columns import as_text, from_numbers, from_rows, lengths_of, read_only, row_at
+from gfdb.core.errors import TableError, excerpt
+from gfdb.core.names import Coded, coded, refuse_repeats
+from gfdb.core.parameters import About
+from gfdb.core.schemas import BLOB
+from gfdb.core.table import Table
+from gfdb.index.alphabets import is_dna
+from gfdb.kernels.arrays import Array, Bytes, Ints, Text
+from gfdb.sequence.genetic_codes import BASE_SETS, BASES
+
+Item = Literal["sample", "sequence"]
+Taxa = Annotated[
+    Item,
+    About("Whether a taxon is a sample or a sequence; by default a sample if there are several."),
+]
+
+GAP = ord("-")
+STATES = {"dna": "ACGT", "protein": "ACDEFGHIKLMNPQRSTVWY"}
+# Each ambiguity code, with the states that it stands for.
+CODES = {
+    "dna": {
+        code: "".join(base for bit, base in enumerate(BASES) if BASE_SETS[ord(code)] >> bit & 1)
+        for code in "RYKMSWBDHVN"
+    },
+    "protein": {"B": "DN", "Z": "EQ", "J": "IL", "X": STATES["protein"]},
+}
+_SYNONYMS = {"dna": (b".~UX?", b"--TNN"), "protein": (b".~UO?*", b"--CKXX")}
+
+
+class Patterns(NamedTuple):
+    """Column `i` of an alignment is `letters[:, of_column[i]]`; `weights` count each one's uses."""
+
+    letters: Bytes
+    weights: Ints
+    of_column: Ints
+
+
+@dataclass(frozen=True)
+class MultipleAlignment:
+    """A row of `letters` for each of `names`, which are in `name_order`.
+
+    The letters are the alphabet's STATES and CODES, and `-`.
+    """
+
+    names: pa.Array
+    letters: Bytes
+    alphabet: Alphabet
+    label: str = "the alignment"
+
+    def states(self, with_gap: bool = False) -> str:
+        return STATES[self.alphabet] + "-" * with_gap
+
+    def state_sets(self, with_gap: bool = False) -> Array:
+        """For each byte, a uint32 with bit `i` set if it may be `states(with_gap)[i]`.
+
+        A gap that is no state may be any.
+        """
+        states = self.states(with_gap)
+        meanings = {"-": states} | {state: state for state in states} | CODES[self.alphabet]
+        sets = np.zeros(256, np.uint32)
+        for letter, members in meanings.items():
+            sets[ord(letter)] = sum(1 << states.index(member) for member in members)
+        return read_only(sets)
+
+    def patterns(self) -> Patterns:
+        """The distinct columns, in the order in which they first appear."""
+        encoded = from_rows(self.letters.T, BLOB).dictionary_encode()
+        of_column = np.asarray(encoded.indices).astype(np.int64)
+        distinct = as_text(encoded.dictionary).data.reshape(-1, len(self.names))
+        return Patterns(read_only(distinct.T), np.bincount(of_column), of_column)
+
+
+def load_alignment(
+    table: Table, alphabet: Alphabet | None = None, by: Item | None = None
+) -> MultipleAlignment:
+    """By sample, each one's sequences are joined in the order of their names."""
+    name = "sample" if "sample" in table.columns and "name" not in table.columns else "name"
+    wanted = dict.fromkeys(["sample", name, "sequence"])
+    rows = table.require("sequences", *wanted).select(*wanted).collect()
+    if not len(rows):
+        raise TableError(f"{table.label} holds no sequences.")
+    samples = coded(rows["sample"].combine_chunks())
+    own = coded(rows[name].combine_chunks())
+    by_sample = len(samples.names) > 1 if by is None else by == "sample"
+    if by_sample:
+        names, order = samples.names, _order_by_sample(samples, own, table.label)
+    else:
+        refuse_repeats(own.names.take(own.codes), table.label, "name")
+        names, order = own.names, np.argsort(own.codes)
+    sequences = rows["sequence"].take(from_numbers(order)).combine_chunks()
+    text = as_text(sequences)
+    parts = len(rows) // len(names)
+
+    def describe(row: int) -> str:
+        part = f" ({excerpt(own.names[own.codes[order[row]]].as_py())})" if parts > 1 else ""
+        return excerpt(names[row // parts].as_py()) + part
+
+    alphabet = alphabet or _alphabet_of(text.data)
+    letters = _plain_letters(alphabet).take(text.data)
+    if not letters.all():
+        row = row_at(text, at := int(letters.argmin()))
+        place = int(at - text.offsets[row])
+        raise TableError(
+            f"{table.label}: {describe(row)} has {sequences[row].as_py()[place]!r} at position "
+            f"{place + 1}, which is no {'DNA' if alphabet == 'dna' else alphabet} letter. "
+            "Replace it with X, or say which alphabet it is."
+        )
+    for part, lengths in enumerate(lengths_of(text).reshape(-1, parts).T):
+        usual = int(np.argsort(lengths, kind="stable")[len(lengths) // 2])
+        for odd in np.flatnonzero(lengths != lengths[usual])[:1]:
+            raise TableError(
+                f"{table.label} is no alignment: {describe(odd * parts + part)} has "
+                f"{lengths[odd]:,} letters and {describe(usual * parts + part)} has "
+                f"{lengths[usual]:,}. Align the sequences first, as with align_multiple."
+            )
+    if not len(letters):
+        raise TableError(f"{table.label} holds no letters.")
+    _refuse_dots_for_matches(text, table.label)
+    matrix = read_only(letters.reshape(len(names), -1))
+    return MultipleAlignment(names, matrix, alphabet, table.label)
+
+
+def _order_by_sample(samples: Coded, own: Coded, label: str) -> Ints:
+    order = np.lexsort((own.codes, samples.codes))
+    if len(order) == len(samples.names):
+        return order
+    cells = samples.codes[order].astype(np.int64) * len(own.names) + own.codes[order]
+    # The first cell that is there twice, or not at all.
+    at = int(np.append(cells != np.arange(len(cells)), True).argmax())
+    is_repeat = at < len(cells) and cells[at] < at
+    if is_repeat or at < len(samples.names) * len(own.names):
+        sample, name = divmod(at - int(is_repeat), len(own.names))
+        raise TableError(
+            f"{label}: sample {excerpt(samples.names[sample].as_py())} has "
+            f"{'a repeated name:' if is_repeat else 'no sequence'} "
+            f"{excerpt(own.names[name].as_py())}. Samples are compared by joining sequences of "
+            "the same names; to compare the sequences themselves, set by to sequence."
+        )
+    return order
+
+
+def _alphabet_of(text: Bytes) -> Alphabet:
+    """Columns of variable sites can hold more ambiguity codes than other DNA does."""
+    are_bases = _plain_letters("dna").take(text).all()
+    return "dna" if are_bases or is_dna(text) else "protein"
+
+
+def _plain_letters(alphabet: Alphabet) -> Bytes:
+    """What each byte stands for, or 0."""
+    plain = ("-" + STATES[alphabet] + "".join(CODES[alphabet])).encode()
+    given, meant = (plain + letters for letters in _SYNONYMS[alphabet])
+    table = np.zeros(256, np.uint8)
+    table[list(given)] = table[list(given.lower())] = list(meant)
+    return table
+
+
+def _refuse_dots_for_matches(text: Text, label: str) -> None:
+    """A dot is a gap, but some editors write one for the letter that the first sequence has."""
+    dots = text.data == ord(".")
+    are_many = 3 * np.count_nonzero(dots) > len(dots)
+    if are_many and not all(row.any() for row in np.split(dots, text.offsets[1:-1])):
+        raise TableError(
+            f"{label} has many dots, and a sequence with none. If they stand for that one's "
+            "letters, save the letters in full; if they are gaps, replace them with -."
+        )
