@@ -610,6 +610,21 @@ def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 's
 def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Join the rows of two tables whose positions overlap."""
 
+class _pca_DataFrame(NamedTuple):
+    scores: DataFrame
+    loadings: DataFrame
+    variance: DataFrame
+class _pca_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    loadings: LazyFrame
+    variance: LazyFrame
+@overload
+def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Literal['auto', 'exact', 'truncated'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _pca_DataFrame:
+    """Find the principal components of a matrix."""
+@overload
+def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Literal['auto', 'exact', 'truncated'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _pca_LazyFrame:
+    """Find the principal components of a matrix."""
+
 @overload
 def phred_scores(quality: Expr) -> Expr:
     """The list of a read's Phred scores."""

@@ -1,0 +1,180 @@
+"""A matrix that is centred only as it is used, so that a sparse one stays sparse.
+
+Work is cut into fixed blocks and summed in their order: under `library_threads(1)`, every result
+is the same to the last bit on any number of threads.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gfdb.core.columns import read_only
+from gfdb.core.executor import for_each, parallel_map, thread_count
+from gfdb.kernels.arrays import Floats
+
+if TYPE_CHECKING:
+    from gfdb.kernels.ordination.products import SparseRows
+
+CELLS_PER_BLOCK = 1 << 18
+ENTRIES_PER_BLOCK = 1 << 20
+LEAST_CELLS_FOR_KERNELS = 1 << 21  # fewer are not worth loading numba for
+DENSEST_FOR_KERNELS = 0.2  # above this, BLAS on filled blocks is faster
+CONSTANT = 1e-14  # a spread below this share of the mean is rounding
+
+
+class Moments(NamedTuple):
+    """Each column's mean and standard deviation (by n - 1); the latter is 0 if it is constant."""
+
+    centers: Floats
+    spreads: Floats
+
+
+def column_moments(values: Any) -> Moments:
+    height, width = values.shape
+    centers = np.asarray(values.sum(axis=0)) / height
+    shifted = Shifted(values, np.ones(height), centers)
+    if shifted.is_thin:
+        from gfdb.kernels.ordination.products import add_deviations
+
+        add_deviations(shifted.sparse_rows, centers, stored := np.zeros((width, 3)))
+        zeros = height - stored[:, 0]
+        sums, squares = stored[:, 1] - zeros * centers, stored[:, 2] + zeros * centers**2
+    else:
+        sums, squares = shifted.summed(lambda b: np.array([b.sum(0), np.einsum("ij,ij->j", b, b)]))
+    # The second pass also mends the first one's rounding.
+    spreads = np.sqrt(np.maximum(squares - sums**2 / height, 0) / max(height - 1, 1))
+    spreads[spreads <= CONSTANT * np.abs(centers)] = 0
+    return Moments(centers + sums / height, spreads)
+
+
+def centered(values: Any, centers: Floats, weights: Floats) -> "Shifted":
+    """`(values - centers) * weights`."""
+    if not (weights == 1).all():
+        values = times_columns(values, weights)
+    return Shifted(values, np.ones(values.shape[0]), centers * weights)
+
+
+def times_columns(values: Any, weights: Floats) -> Any:
+    if isinstance(values, np.ndarray):
+        return values * weights
+    weighted = weights[values.indices]
+    weighted *= values.data
+    return type(values)((weighted, values.indices, values.indptr), values.shape)
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """`values - outer(down, across)`, where `values` is an array or a sorted `csr_array`."""
+
+    values: Any
+    down: Floats
+    across: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.down), len(self.across)
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether to work on the stored entries, rather than on filled blocks."""
+        cells = self.shape[0] * self.shape[1]
+        return (
+            not isinstance(self.values, np.ndarray)
+            and cells >= LEAST_CELLS_FOR_KERNELS
+            and self.values.nnz <= DENSEST_FOR_KERNELS * cells
+        )
+
+    @functools.cached_property
+    def sparse_rows(self) -> "SparseRows":
+        from gfdb.kernels.ordination.products import SparseRows
+
+        starts, columns = self.values.indptr.astype(np.int64), self.values.indices
+        columns = columns.astype(np.int32, copy=False).view(np.uint32)
+        return SparseRows(*map(read_only, (starts, columns, self.values.data)))
+
+    def transposed(self) -> "Shifted":
+        turned = self.values.T if isinstance(self.values, np.ndarray) else self.values.T.tocsr()
+        return Shifted(turned, self.across, self.down)
+
+    def blocks(self, least_rows: int = 1, is_filled: bool = True) -> list[slice]:
+        height, width = self.shape
+        step = CELLS_PER_BLOCK // width if is_filled else self._rows_of(ENTRIES_PER_BLOCK)
+        step = max(step, least_rows)
+        return [slice(start, start + step) for start in range(0, height, step)]
+
+    def _rows_of(self, entries: int) -> int:
+        return int(entries * self.shape[0] // (self.values.size + self.shape[0]))
+
+    def filled(self, rows: slice = slice(None)) -> Floats:
+        block, offsets = self.values[rows], np.outer(self.down[rows], self.across)
+        block = block if isinstance(block, np.ndarray) else block.toarray()
+        difference: Floats = np.subtract(block, offsets, out=offsets)
+        return difference
+
+    def summed(self, work: Callable[[Floats], Floats], least_rows: int = 1) -> Floats:
+        """The sum of some work's results on each filled block."""
+        parts = parallel_map(lambda rows: work(self.filled(rows)), self.blocks(least_rows))
+        total: Floats = functools.reduce(np.ndarray.__iadd__, parts)
+        return total
+
+    def times(self, factor: Floats) -> Floats:
+        factor = read_only(factor)
+        if not self.is_thin:
+            parts = parallel_map(lambda rows: self.filled(rows) @ factor, self.blocks(64))
+            return np.concatenate(list(parts))
+        from gfdb.kernels.ordination.products import add_product
+
+        stored, product = self.sparse_rows, np.outer(self.down, -(self.across @ factor))
+        for_each(
+            lambda rows: add_product(stored, rows.start, factor, product[rows]),
+            self.blocks(is_filled=False),
+        )
+        return product
+
+    def round_trip(self, vector: Floats) -> Floats:
+        """`self.T @ self @ vector`."""
+        inner, vector = self.down * -(self.across @ vector), read_only(vector)
+
+        def through(rows: slice) -> Floats:
+            if isinstance(self.values, np.ndarray):
+                inner[rows] += self.values[rows] @ vector
+                outer: Floats = inner[rows] @ self.values[rows]
+                return outer
+            from gfdb.kernels.ordination.products import add_round_trip
+
+            outer = np.zeros(len(vector))
+            add_round_trip(self.sparse_rows, rows.start, vector, inner[rows], outer)
+            return outer
+
+        total = sum(parallel_map(through, self.blocks(is_filled=False)))
+        product: Floats = total - (self.down @ inner) * self.across
+        return product
+
+    def cross_products(self) -> Floats:
+        """`self.T @ self`, of which only the upper triangle may be read."""
+        width = self.shape[1]
+        if not self.is_thin:
+            return self.summed(lambda block: block.T @ block, least_rows=2 * width)
+        from scipy.linalg.blas import dsyr2
+
+        from gfdb.kernels.ordination.products import add_cross_products
+
+        stored, products, threads = self.sparse_rows, np.zeros((width, width)), thread_count()
+        owners = np.arange(width) % threads
+        for_each(lambda me: add_cross_products(stored, owners == me, products), range(threads))
+        sums = self.down @ self.values - self.across * (self.down @ self.down) / 2
+        dsyr2(-1, sums, self.across, lower=True, a=products.T, overwrite_a=True)
+        return products
+
+    def triangle(self) -> Floats:
+        """R of the QR decomposition, which has the same singular values and right vectors."""
+        blocks = self.blocks(4 * self.shape[1])
+        parts = parallel_map(lambda rows: _triangle_of(self.filled(rows)), blocks)
+        return functools.reduce(_triangle_of, parts)
+
+
+def _triangle_of(*blocks: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(np.vstack(blocks), "r"))

@@ -1,0 +1,110 @@
+"""Principal components."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.columns import from_numbers
+from gfdb.core.declaration import operation
+from gfdb.core.errors import TableError
+from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
+from gfdb.core.parameters import About
+from gfdb.core.table import Table
+from gfdb.kernels.arrays import Floats
+from gfdb.ordination.axes import Components, axes_within, axis_signs, variance_table
+from gfdb.ordination.centering import Shifted, centered, column_moments
+from gfdb.ordination.spectra import Solver, singular_axes
+
+Scale = Annotated[bool, About("Divide each feature by its standard deviation first.")]
+
+
+class Standardized(NamedTuple):
+    """`shifted` is `(values - centers) / scales`; a constant feature has the scale 1."""
+
+    shifted: Shifted
+    centers: Floats
+    scales: Floats
+    total_variance: float
+
+
+class PrincipalAxes(NamedTuple):
+    """The matrix is about `scores @ loadings.T * scales + centers`."""
+
+    scores: Floats  # items by axes
+    loadings: Floats  # features by axes
+    variances: Floats
+    centers: Floats
+    scales: Floats
+    total_variance: float
+
+
+def standardized(matrix: Matrix, scale: bool = False) -> Standardized:
+    centers, spreads = column_moments(matrix.at_least(2).complete().values)
+    if not np.isfinite(spreads).all():
+        raise TableError(f"{matrix.label} has values too large to square. Rescale them.")
+    scales = np.where(spreads > 0, spreads, 1) if scale else np.ones(len(spreads))
+    weights = np.where((spreads == 0) & (centers != 0), 0, 1 / scales)
+    total = float(((spreads / scales) ** 2).sum())
+    return Standardized(centered(matrix.values, centers, weights), centers, scales, total)
+
+
+def principal_axes(
+    matrix: Matrix, components: int, scale: bool = False, method: Solver = "auto"
+) -> PrincipalAxes:
+    """At most so many components, the same to the last bit on any number of threads."""
+    shifted, centers, scales, total = standardized(matrix, scale)
+    height, width = matrix.shape
+    scores, loadings, sizes = singular_axes(shifted, min(components, height - 1, width), method)
+    signs = axis_signs(scores)
+    scores *= signs
+    return PrincipalAxes(scores, loadings * signs, sizes**2 / (height - 1), centers, scales, total)
+
+
+def loadings_table(features: pa.Array, loadings: Floats, by: str, **known: Floats) -> Table:
+    """What was measured of the items, with its axes and whatever else is `known` of it."""
+    table = embedding_table(features, loadings, "feature" if by == "sample" else "sample").collect()
+    for name, values in known.items():
+        table = table.append_column(name, from_numbers(values))
+    return Table.of(table)
+
+
+class Pca(NamedTuple):
+    scores: Table
+    loadings: Table
+    variance: Table
+
+
+@operation()
+def pca(
+    matrix: MatrixTable,
+    *,
+    components: Components = 2,
+    scale: Scale = False,
+    method: Solver = "auto",
+    by: By = "sample",
+    rows: Rows = None,
+    columns: Columns = None,
+) -> Pca:
+    """Find the principal components of a matrix.
+
+    `scores` is an embedding. `loadings` has each feature's axes, `center` and `scale`, which is
+    all that `project` and `reconstruct` need. `variance` has each `axis` with its `variance`, and
+    the share of the total that it has `explained`. A sparse matrix is never filled.
+
+    Args:
+        matrix: A matrix, normalised as you see fit.
+        method: `exact` decomposes the whole matrix, and `truncated` finds only the leading axes.
+            `auto` is exact for small matrices, and where an axis is too faint for the other.
+
+    Example:
+        pca(counts, components=3)
+    """
+    loaded = load_matrix(matrix, rows, columns).by(by)
+    axes = principal_axes(loaded, components, scale, method)
+    axes_within(components, len(axes.variances), loaded.label)
+    return Pca(
+        embedding_table(loaded.items, axes.scores),
+        loadings_table(loaded.features, axes.loadings, by, center=axes.centers, scale=axes.scales),
+        variance_table(axes.variances, axes.total_variance),
+    )

@@ -1,0 +1,105 @@
+"""Leading eigenvectors and singular vectors, the same to the last bit on any number of threads."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gfdb.core.executor import library_threads, thread_count
+from gfdb.core.memory import require_memory
+from gfdb.kernels.arrays import Floats
+from gfdb.ordination.centering import Shifted
+
+Solver = Literal["auto", "exact", "truncated"]
+
+MOST_EXACT_STEPS = 1 << 26  # long side times short side squared: a few milliseconds
+WIDEST_CROSS_PRODUCTS = 4096  # 128 MB
+LEAST_SIZE_FOR_LANCZOS, SIZE_PER_LANCZOS_VECTOR = 400, 16
+LANCZOS_TOLERANCE = 1e-11
+# Cross products square the singular values, and so lose those that are this small a share.
+FAINT = 1e-5
+NEGLIGIBLE = 1e-13
+
+
+class Singular(NamedTuple):
+    """A matrix is about `scores @ loadings.T`; `sizes` are the scores' lengths, which fall.
+
+    An axis beyond the matrix's rank is zero in all three.
+    """
+
+    scores: Floats
+    loadings: Floats
+    sizes: Floats
+
+
+def singular_axes(matrix: Shifted, count: int, method: Solver = "auto") -> Singular:
+    is_wide = matrix.shape[1] > matrix.shape[0]
+    tall = matrix.transposed() if is_wide else matrix
+    height, width = tall.shape
+    is_exact = method == "exact" or (method == "auto" and height * width**2 <= MOST_EXACT_STEPS)
+    if not is_exact:
+        import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+    with library_threads(1):
+        short = _exact_vectors(tall, count) if is_exact else _leading_vectors(tall, count)
+        long = tall.times(short)
+    sizes = np.sqrt(np.einsum("ij,ij->j", long, long))
+    is_faint = sizes <= (NEGLIGIBLE if is_exact else FAINT) * sizes.max()
+    if is_faint.any() and not is_exact and method == "auto" and width <= WIDEST_CROSS_PRODUCTS:
+        return singular_axes(matrix, count, "exact")
+    sizes[sizes <= (NEGLIGIBLE if is_exact else FAINT**2) * sizes.max()] = 0
+    if is_wide:
+        return Singular(short * sizes, long / np.where(sizes, sizes, np.inf), sizes)
+    long[:, sizes == 0] = 0
+    return Singular(long, short * (sizes > 0), sizes)
+
+
+def _exact_vectors(tall: Shifted, count: int) -> Floats:
+    _require_squares(tall, 8 + 10 * thread_count())
+    return np.linalg.svd(tall.triangle())[2][:count].T
+
+
+def _leading_vectors(tall: Shifted, count: int) -> Floats:
+    width = tall.shape[1]
+    if width > WIDEST_CROSS_PRODUCTS and _suits_lanczos(width, count):
+        return _lanczos(tall.round_trip, width, count)[1]
+    _require_squares(tall, 3 if tall.is_thin else 3 + 5 * thread_count())
+    return leading_eigenpairs(tall.cross_products(), count)[1]
+
+
+def _require_squares(tall: Shifted, squares: int) -> None:
+    height, width = tall.shape
+    require_memory(
+        8 * width * min(squares * width, 4 * height + 8 * width),
+        f"decomposing a matrix of {height:,} by {width:,}",
+        "Ask for fewer components, by the truncated method.",
+    )
+
+
+def leading_eigenpairs(symmetric: Floats, count: int) -> tuple[Floats, Floats]:
+    """The largest eigenvalues, falling, and their vectors; from the upper triangle alone."""
+    from scipy.linalg import eigh
+    from scipy.linalg.blas import dsymv
+
+    size = len(symmetric)
+    with library_threads(1):
+        if _suits_lanczos(size, count):
+            return _lanczos(lambda vector: dsymv(1, symmetric.T, vector, lower=True), size, count)
+        values, vectors = eigh(symmetric.T, check_finite=False, driver="evd")
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def _suits_lanczos(size: int, count: int) -> bool:
+    return size >= max(LEAST_SIZE_FOR_LANCZOS, SIZE_PER_LANCZOS_VECTOR * count)
+
+
+def _lanczos(times: Callable[[Floats], Floats], size: int, count: int) -> tuple[Floats, Floats]:
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    # ARPACK's tolerance is absolute for tiny values, and it cannot start on a matrix of zeros.
+    probe = np.random.default_rng(0).standard_normal(size)
+    unit = np.abs(times(probe)).max()
+    if not unit:
+        return np.zeros(count), np.eye(size, count)
+    operator = LinearOperator((size, size), lambda vector: times(vector) / unit, dtype=np.float64)
+    values, vectors = eigsh(operator, count, which="LA", v0=probe, tol=LANCZOS_TOLERANCE, rng=0)
+    return values[::-1] * unit, vectors[:, ::-1]
