@@ -99,6 +99,7 @@ def _from_data_frame(frame: pl.DataFrame, label: str) -> Table:
     if not set(table.columns) >= {"a", "b"} and "feature" not in table.columns:
         return replace(table, is_cheap=True)
     # Names that repeat in millions of rows are quickest to tell apart as polars holds them.
+    frame = frame.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
     rows = frame.to_arrow(compat_level=pl.CompatLevel.newest())
     return Table.stream(table.schema, rows.to_batches, label=label, is_cheap=True)
 
