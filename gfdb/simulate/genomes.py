@@ -14,7 +14,7 @@ from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Sequences, Table
 from gfdb.kernels.arrays import Bytes
 from gfdb.sequence.bases import check_nucleotides
-from gfdb.simulate.randomness import Edits, apply_edits, generator, random_bases, random_places
+from gfdb.simulate.randomness import Edits, apply_edits, draw_edits, generator, random_bases, random_places
 
 LONGEST_GENOME = 2_000_000_000
 REPEATS = pa.schema(
@@ -132,25 +132,13 @@ def mutate(
         for row, (sample, name) in enumerate(keys):
             random = generator(seed, "mutate", sample, name)
             old = data[offsets[row] : offsets[row + 1]]
-            edits = _draw_edits(random, len(old), substitution_rate, indel_rate, max_indel)
+            edits = draw_edits(random, len(old), substitution_rate, indel_rate, max_indel)
             mutated.append(apply_edits(random, old, edits))
             variants.append(_variants(sample, name, old, mutated[-1], edits))
     letters = np.concatenate([np.empty(0, np.uint8), *mutated])
     column = from_text(letters, offsets_of(np.array([len(one) for one in mutated], np.int64)))
     rows = rows.set_column(rows.schema.get_field_index("sequence"), "sequence", column)
     return Mutated(Table.of(rows), Table.of(pa.Table.from_batches(variants, VARIANTS)))
-
-
-def _draw_edits(
-    random: np.random.Generator, size: int, substitutions: float, indels: float, longest: int
-) -> Edits:
-    places = random_places(random, size, substitutions + indels)
-    is_indel = random.random(len(places)) * (substitutions + indels) < indels
-    sizes = np.minimum(random.geometric(0.5, len(places)), longest)
-    changes = is_indel * sizes * random.choice([-1, 1], len(places))
-    reach = places + np.maximum(-changes, 0)
-    is_clear = (places > np.maximum.accumulate(np.append(-1, reach))[:-1]) & (reach < size)
-    return Edits(places[is_clear], changes[is_clear])
 
 
 def _variants(sample: str, chrom: str, old: Bytes, new: Bytes, edits: Edits) -> pa.RecordBatch:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.arrays import Bytes, Ints
+from gfdb.kernels.arrays import Array, Bytes, Ints
 
 BASES = np.frombuffer(b"ACGT", np.uint8)
 _CODES = np.zeros(256, np.uint8)
@@ -38,14 +38,39 @@ class Edits(NamedTuple):
     places: Ints
     changes: Ints  # 0 for a substitution, +n for an insertion after the place, -n for a deletion
 
+    @property
+    def inserted(self) -> int:
+        return int(np.maximum(self.changes, 0).sum())
+
+
+def draw_edits(
+    random: np.random.Generator, size: int, substitutions: float, indels: float, longest: int
+) -> Edits:
+    places = random_places(random, size, substitutions + indels)
+    is_indel = random.random(len(places)) * (substitutions + indels) < indels
+    sizes = np.minimum(random.geometric(0.5, len(places)), longest)
+    changes = is_indel * sizes * random.choice([-1, 1], len(places))
+    reach = places + np.maximum(-changes, 0)
+    is_clear = (places > np.maximum.accumulate(np.append(-1, reach))[:-1]) & (reach < size)
+    return Edits(places[is_clear], changes[is_clear])
+
 
 def apply_edits(random: np.random.Generator, letters: Bytes, edits: Edits) -> Bytes:
     """No edit may lie within another's deletion."""
     places, changes = edits
     result = letters.copy()
     result[places[changes == 0]] = other_bases(random, letters[places[changes == 0]])
+    return splice(result, edits, random_bases(random, edits.inserted))
+
+
+def splice(letters: Array, edits: Edits, inserted: Array) -> Array:
+    """Make the deletions, and the insertions from the letters given."""
+    places, changes = edits
     removed = np.maximum(-changes, 0)
-    within = np.arange(removed.sum()) - np.repeat(np.cumsum(removed) - removed, removed)
-    result = np.delete(result, np.repeat(places + 1, removed) + within)
     gaps = np.repeat(places + 1 - (np.cumsum(removed) - removed), np.maximum(changes, 0))
-    return np.insert(result, gaps, random_bases(random, len(gaps)))
+    return np.insert(np.delete(letters, spans(places + 1, removed)), gaps, inserted)
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """Every place of some stretches, one after another."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
