@@ -202,6 +202,13 @@ def evaluate_assembly(contigs: Any, reference: Any | None = None, reads: Any | N
     """Judge each sample's contigs against a reference, against the reads, or by core genes."""
 
 @overload
+def evolve_sequences(tree: Any, root: Any | None = None, *, length: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, kappa: float = 1.0, gamma_shape: float | None = None, indel_rate: float = 0.0, max_indel: int = 10, duplication_rate: float = 0.0, translocation_rate: float = 0.0, segment_length: int = 100, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Evolve sequences from a tree's root to its leaves, each of which becomes a sample."""
+@overload
+def evolve_sequences(tree: Any, root: Any | None = None, *, length: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, kappa: float = 1.0, gamma_shape: float | None = None, indel_rate: float = 0.0, max_indel: int = 10, duplication_rate: float = 0.0, translocation_rate: float = 0.0, segment_length: int = 100, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Evolve sequences from a tree's root to its leaves, each of which becomes a sample."""
+
+@overload
 def expected_breadth(depth: Expr) -> Expr:
     """The share of a genome that reads from random places cover: `1 - exp(-depth)`."""
 @overload
@@ -796,6 +803,13 @@ def simulate_reads(sequences: Any, *, depth: float = 30.0, length: int | None = 
 @overload
 def simulate_reads(sequences: Any, *, depth: float = 30.0, length: int | None = None, paired: bool | None = None, long: bool = False, insert_size: int = 400, insert_sd: int = 50, error_rate: float | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Sequence each sample's genome: short reads, pairs, or long reads."""
+
+@overload
+def simulate_tree(*, leaves: int = 20, method: Literal['yule', 'coalescent'] = 'yule', height: float = 0.1, clock_deviation: float = 0.0, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Make a random rooted binary tree, whose leaves are t1, t2 and so on."""
+@overload
+def simulate_tree(*, leaves: int = 20, method: Literal['yule', 'coalescent'] = 'yule', height: float = 0.1, clock_deviation: float = 0.0, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Make a random rooted binary tree, whose leaves are t1, t2 and so on."""
 
 @overload
 def stranded_kmer(bases: Expr) -> Expr:

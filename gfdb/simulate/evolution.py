@@ -171,7 +171,7 @@ def _gamma_rates(shape: float | None) -> Floats:
     from scipy.special import gammainc, gammaincinv
 
     bounds = gammaincinv(shape, np.linspace(0, 1, RATE_CLASSES + 1))
-    return np.diff(gammainc(shape + 1, bounds)) * RATE_CLASSES
+    return np.asarray(np.diff(gammainc(shape + 1, bounds)) * RATE_CLASSES)
 
 
 @dataclass(frozen=True)
@@ -206,7 +206,8 @@ class _Model:
                 waiting[node] = sites
 
     def _sites(self, random: np.random.Generator, letters: Bytes) -> Array:
-        return random.integers(0, len(self.rates), len(letters), np.uint16) << 8 | letters
+        classes = random.integers(0, len(self.rates), len(letters), np.uint16)
+        return np.asarray(classes << 8 | letters)
 
     def _substitute(self, random: np.random.Generator, sites: Array, time: float) -> None:
         """Letters that are no state, such as N, stay."""

@@ -14,7 +14,14 @@ from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Sequences, Table
 from gfdb.kernels.arrays import Bytes
 from gfdb.sequence.bases import check_nucleotides
-from gfdb.simulate.randomness import Edits, apply_edits, draw_edits, generator, random_bases, random_places
+from gfdb.simulate.randomness import (
+    Edits,
+    apply_edits,
+    draw_edits,
+    generator,
+    random_bases,
+    random_places,
+)
 
 LONGEST_GENOME = 2_000_000_000
 REPEATS = pa.schema(

@@ -73,4 +73,5 @@ def splice(letters: Array, edits: Edits, inserted: Array) -> Array:
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """Every place of some stretches, one after another."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.asarray(np.arange(len(shifts)) + shifts)

@@ -58,6 +58,10 @@ STUDY = {
     sum(value) FILTER (feature[5:]::INT % 3 = 1) AS axis_2
     FROM counts GROUP BY sample ORDER BY sample\"""",
     ],
+    "Evolve eight sequences along a random tree": [
+        "gfdb simulate-tree --leaves 8 --height 0.2 --seed 3 -o study/tree",
+        "gfdb evolve-sequences study/tree --length 400 -o study/taxa",
+    ],
     "Ask questions": [
         "gfdb read-stats study/reads",
         "gfdb estimate-genome study/kmers --read-length 150",
