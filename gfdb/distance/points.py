@@ -1,0 +1,94 @@
+"""Distances between the items of a matrix. Where distances are wanted, points do as well.
+
+`metrics.Points` gives a search the transformed rows, and the distances between some of them.
+"""
+
+from typing import Annotated, Literal
+
+import numpy as np
+
+from gfdb.core.declaration import operation
+from gfdb.core.errors import TableError
+from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matrix
+from gfdb.core.memory import require_memory
+from gfdb.core.pairs import Distances, distances_table, is_distances, load_distances
+from gfdb.core.parameters import About, Takes
+from gfdb.core.table import Table
+
+DistancesOrPoints = Annotated[Table, Takes(("distances", "matrix", "embedding"))]
+Metric = Annotated[
+    Literal[
+        "euclidean",
+        "manhattan",
+        "cosine",
+        "correlation",
+        "spearman",
+        "bray_curtis",
+        "jaccard",
+        "aitchison",
+        "js",
+        "sqrt_js",
+    ],
+    About("How to measure the distance between the items of a matrix."),
+]
+
+SPARSE_SHARE = 0.1  # a matrix with fewer values than this is not worth filling in
+
+
+@operation()
+def distances(
+    matrix: MatrixTable,
+    *,
+    metric: Metric = "euclidean",
+    by: By = "sample",
+    rows: Rows = None,
+    columns: Columns = None,
+) -> Table:
+    """Give the distance between each two items of a matrix.
+
+    `cosine`, `correlation` and `spearman` are one minus the similarity. `jaccard` looks only at
+    which values are not zero. `aitchison` is the Euclidean distance of centred log ratios; if there
+    are zeros, the smallest other value is added to all. `js` is the Jensen-Shannon divergence of
+    the items' shares, in bits, and `sqrt_js` its root.
+
+    Args:
+        matrix: A long or wide matrix, or an embedding.
+
+    Example:
+        distances(counts, metric='bray_curtis')
+    """
+    return distances_table(pairwise(load_matrix(matrix, rows, columns).by(by), metric))
+
+
+def as_distances(
+    table: Table,
+    metric: str = "euclidean",
+    by: str = "sample",
+    rows: Rows = None,
+    columns: Columns = None,
+) -> Distances:
+    """A distances table as it is, or else the distances between a matrix's items."""
+    if is_distances(table):
+        return load_distances(table)
+    if {"a", "b"} <= set(table.columns[:2]) and not (rows or columns):
+        table.require("distances", "distance")
+    return pairwise(load_matrix(table, rows, columns).by(by), metric)
+
+
+def pairwise(matrix: Matrix, metric: str) -> Distances:
+    from gfdb.distance.metrics import RECIPES, Points, all_pairs, column_sums, finish_pairs
+
+    recipe, (count, width) = RECIPES[metric], matrix.shape
+    if count < 2:
+        return Distances(matrix.items, np.empty(0), matrix.label)
+    matrix.at_least(2)
+    if recipe.keeps_zeros and len(matrix.stored) < SPARSE_SHARE * count * width:
+        require_memory(8 * count**2, f"comparing {count:,} items", "Use fewer items.")
+        values = recipe.transform(matrix.complete())
+        sums = column_sums(values.tocsc(), recipe.core)
+        condensed = finish_pairs(sums, values.sum(axis=1), recipe)
+    else:
+        condensed = all_pairs(count, Points.of(matrix, metric).between)
+    if not np.isfinite(condensed.max()):
+        raise TableError(f"{matrix.label} has values too large to compare. Scale them down.")
+    return Distances(matrix.items, condensed, matrix.label)
