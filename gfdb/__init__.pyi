@@ -136,6 +136,13 @@ def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, mer
     """Count the reads that have a base at each position, zeros included."""
 
 @overload
+def distances(matrix: Any, *, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the distance between each two items of a matrix."""
+@overload
+def distances(matrix: Any, *, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the distance between each two items of a matrix."""
+
+@overload
 def edit_distance(a: Expr, b: Any, max_distance: int | None = None) -> Expr:
     """The fewest substitutions, insertions and deletions between two sequences, case aside."""
 @overload
