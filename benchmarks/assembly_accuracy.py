@@ -15,6 +15,7 @@ from benchmarks.inputs import ART_PAIRS, EXAMPLE_GENOMES, made
 
 RUNS = [("E.Coli/MG1655", 30), ("V.Cholerae/", 30), ("S.Aureus/", 30), ("H.Pylori/", 30)]
 RUNS += [("S.Aureus/", 15), ("H.Pylori/", 100)]
+NEAR = 200  # bases between two reports of one break
 
 
 class Quality(NamedTuple):
@@ -68,13 +69,38 @@ def rows() -> Iterator[str]:
         is_met = all(map(lambda a, b: a >= b, ours[:3], theirs[:3])) and ours[3] <= theirs[3]
         job = f"{name.partition('/')[0]}, {depth}x: N50, covered, identity, misjoins"
         yield row(job, str(ours), "MEGAHIT", str(theirs), "", "no worse", is_met)
-        yield _evaluation(folder / "megahit.long.fa", theirs)
+        yield _evaluation(folder / "gfdb", ours, "gfdb's")
+        yield _evaluation(folder / "megahit", theirs, "MEGAHIT's")
 
 
-def _evaluation(contigs: Path, expected: Quality) -> str:
-    summary = gfdb.evaluate_assembly(contigs, reference=contigs.with_name("genome.fa")).summary
-    covered, identity, misjoins = summary.select("fraction_covered", "identity", "misjoins").row(0)
-    found = Quality(expected.n50, 100 * covered, 100 * identity, misjoins)
-    return row(
-        "`evaluate_assembly` on MEGAHIT's", str(found), "dnadiff", str(expected), "", "", True
+def _evaluation(prefix: Path, expected: Quality, whose: str) -> str:
+    """dnadiff files a break as a misjoin or a gap by chance, so all are compared, by place."""
+    contigs, reference = prefix.with_suffix(".long.fa"), prefix.with_name("genome.fa")
+    summary, problems, _ = gfdb.evaluate_assembly(contigs, reference=reference)
+    covered, identity, *counts = summary["fraction_covered", "identity", "snps", "indel_bases"].row(
+        0
     )
+    ours = problems.filter(pl.col("type") != "collapsed repeat")["chrom", "start", "stop"].rows()
+    lines = map(str.split, prefix.with_suffix(".qdiff").read_text().splitlines())
+    theirs = [
+        (name, *sorted([int(start), int(stop)]))
+        for name, kind, start, stop, *_ in lines
+        if kind in ("JMP", "INV", "SEQ", "GAP")
+    ]
+    both = sum(any(_are_near(one, other) for other in ours) for one in theirs)
+    report = prefix.with_suffix(".report").read_text()
+    totals = re.findall(r"^Total(?:SNPs|Indels) +(\d+)", report, re.M)
+    figures = "{:.2f}%, {:.2f}%, {}, {}, {}".format
+    return row(
+        f"`evaluate_assembly` on {whose}: covered, identity, SNPs, indel bases, breaks",
+        figures(100 * covered, 100 * identity, *counts, len(ours)),
+        "dnadiff",
+        figures(expected.covered, expected.identity, *totals, len(theirs)),
+        f"{both} of its breaks found",
+        "",
+        True,
+    )
+
+
+def _are_near(one: tuple, other: tuple) -> bool:
+    return one[0] == other[0] and max(one[1], other[1]) - min(one[2], other[2]) <= NEAR

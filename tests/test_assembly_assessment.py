@@ -61,6 +61,7 @@ def test_a_faulty_assembly_agrees_with_dnadiff(here):
         ("s0", 6000, "translocation"),
         ("s1", 4000, "inversion"),
         ("s2", 7000, "relocation"),
+        ("s3", 5000, "long indel"),
         ("s4", 0, "collapsed repeat"),
     ]
 
@@ -77,6 +78,29 @@ def test_a_paralogue_adds_no_snps_or_misjoins():
     paralogue = mutated(GENOME[1000:1500], 0.05)
     figures, _ = evaluated(GENOME, PARTS[5] + paralogue, reference=REFERENCE)
     assert (figures["snps"], figures["indels"], figures["misjoins"]) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("turn", [str, reverse_complement])
+def test_long_indels_are_placed_and_kept_apart_from_short_ones(turn):
+    bases = PARTS[5]
+    contig = (
+        bases[:2000] + bases[2005:4000] + bases[4050:7000] + random_dna(300, "in") + bases[7000:]
+    )
+    figures, problems = evaluated(turn(contig), reference=REFERENCE)
+    counts = [figures[name] for name in ("indels", "indel_bases", "long_indels", "misjoins")]
+    assert counts == [1, 5, 2, 0]
+    expected = [3995, 6945] if turn is str else [3000, 6250]
+    assert [start for _, start, _, _ in problems] == pytest.approx(expected, abs=10)
+
+
+def test_skipping_from_one_copy_of_a_repeat_to_the_next_adds_no_snps(here):
+    one, other = PARTS[4][:900], mutated(PARTS[4][:900], 0.04)
+    reference = sequences(PARTS[0] + one + PARTS[1][:2000] + other + PARTS[2])
+    for turning in 200, 700:
+        contig = PARTS[0] + one[:turning] + other[turning:] + PARTS[2]
+        figures, _ = evaluated(contig, reference=reference)
+        assert figures["misjoins"] == 1
+        assert figures["snps"] == dnadiff(reference, sequences(contig))["TotalSNPs"][0] == 0
 
 
 def test_reads_show_misjoins_collapses_and_what_is_missing():

@@ -158,3 +158,12 @@ def test_widths_cached_by_different_processes_keep_apart(tmp_path):
     assert run(40, 100).strip() == str(
         [kmer_code(kmer_list("ACGTT" * 30, k)[0]).hex() for k in (40, 100)]
     )
+
+
+@pytest.mark.parametrize("canonical", [False, True])
+def test_lists_of_kmers_equal_naive_ones_across_blocks_and_gaps(canonical):
+    rows = [random_dna(9000, 1, "ACGTacgu" * 9 + "N"), "", random_dna(5000), "NN", "ACGTA"]
+    rows += [random_dna(size, size) for size in range(70)]
+    for k in 1, 4, 5, 16, 30, 31:
+        expected = [list(map(kmer_code, kmer_list(row, k, canonical))) for row in rows]
+        assert gfdb.kmers(rows, k=k, canonical=canonical).to_list() == expected

@@ -31,10 +31,13 @@ CHOICE = Choice(multi=FIRST, luck=0, min_identity=0.0, chance_score=0.0)
 PIECE_LETTERS = 1 << 20
 LONGEST_QUERY = 1 << 22  # longer sequences are mapped in parts
 SHORTEST_BLOCK, LONGEST_INDEL = 65, 85  # about those of MUMmer's alignments
+LONGEST_SMALL_INDEL = 20  # MUMmer seldom aligns across a longer one
 LEAST_MISJOIN = 1000  # as in QUAST (Gurevich 2013)
 SHORTEST_COLLAPSE = 200
 FOREIGN = 0.1  # a block with this much less identity than the rest is of something else
+FAITHFUL = 0.01  # and one within this of the rest is no paralogue
 PENALTY = 10  # in columns, for each difference, when blocks compete
+LONG_INDEL = "long indel"
 
 
 class Blocks(NamedTuple):
@@ -49,67 +52,88 @@ class Blocks(NamedTuple):
     indels: Ints
     indel_bases: Ints
     columns: Ints
+    number: Ints
 
     def take(self, rows: Array | slice) -> "Blocks":
         return take_rows(self, rows)
 
 
+class Differences(NamedTuple):
+    """Substitutions and gaps, at their places in the joined queries."""
+
+    block: Ints  # its number
+    position: Ints
+    gap_length: Ints  # 0 for a substitution
+
+
 def against_reference(contigs: Reference, reference: Reference) -> Findings:
     """Mapping the reference to the contigs finds every copy of a repeat that they hold once."""
-    forth, back = _close(_blocks(contigs, reference)), _blocks(reference, contigs)
+    (forth, differences), (back, _) = _blocks(contigs, reference), _blocks(reference, contigs)
     borders, size = contigs.genome.starts, reference.genome.starts[-1]
+    forth = forth.take(_is_within(forth, FOREIGN))
     placed = cover(size, forth.start, forth.stop)
     covered = (placed + cover(size, back.query_start, back.query_stop) > 0).sum()
     aligned = (cover(borders[-1], forth.query_start, forth.query_stop) > 0).sum()
     is_own = _is_own(forth, size)
-    telling = forth.take(is_own | (forth.columns >= LEAST_MISJOIN))
-    problems = _misjoins(telling, borders, reference.genome.starts)
-    misjoins = sum(len(starts) for starts, _ in problems.values())
-    back = _close(back)
-    copies = cover(borders[-1], back.start, back.stop)
-    problems["collapsed repeat"] = collapsed = runs(copies > 1, borders, SHORTEST_COLLAPSE)
+    telling = forth.take(is_own | _is_within(forth, FAITHFUL) | (forth.columns >= LEAST_MISJOIN))
+    problems = _breaks(telling, borders, reference.genome.starts)
+    misjoins = sum(len(starts) for kind, (starts, _) in problems.items() if kind != LONG_INDEL)
+    back = back.take(_is_within(back, FOREIGN))
+    is_repeat = cover(borders[-1], back.start, back.stop) > 1
+    problems["collapsed repeat"] = collapsed = runs(is_repeat, borders, SHORTEST_COLLAPSE)
+
     own = forth.take(is_own)
-    snps, indel_bases, columns = own.substitutions.sum(), own.indel_bases.sum(), own.columns.sum()
+    is_long = differences.gap_length > LONGEST_SMALL_INDEL
+    is_unsure = _may_change_copy(own, back, runs(is_repeat, borders), borders)[differences.position]
+    gaps = differences.gap_length[np.isin(differences.block, own.number) & ~is_unsure & ~is_long]
+    long = differences.position[np.isin(differences.block, telling.number) & is_long]
+    starts, stops = problems[LONG_INDEL]
+    problems[LONG_INDEL] = np.append(starts, long), np.append(stops, long + 1)
+    edits, columns = (own.substitutions + own.indel_bases).sum(), own.columns.sum()
     figures = {
         "fraction_covered": share(covered, size),
         "fraction_aligned": share(aligned, borders[-1]),
-        "identity": share(columns - snps - indel_bases, columns),
+        "identity": share(columns - edits, columns),
         "misjoins": misjoins,
         "collapsed_repeats": len(collapsed[0]),
         "duplication": share(placed.sum(dtype=np.int64), (placed > 0).sum()),
-        "snps": snps,
-        "indels": own.indels.sum(),
-        "indel_bases": indel_bases,
+        "snps": np.count_nonzero(gaps == 0),
+        "indels": np.count_nonzero(gaps),
+        "indel_bases": gaps.sum(),
+        "long_indels": len(problems[LONG_INDEL][0]),
     }
     return Findings(figures, problems)
 
 
-def _blocks(queries: Reference, targets: Reference) -> Blocks:
+def _blocks(queries: Reference, targets: Reference) -> tuple[Blocks, Differences]:
     """In the order of the queries' positions."""
     codes, borders = queries.genome
     owners, numbers = spread(-(-np.diff(borders) // LONGEST_QUERY))
     cuts = np.append(borders[owners] + numbers * LONGEST_QUERY, borders[-1])
     firsts = np.flatnonzero(np.diff(cuts[:-1] // PIECE_LETTERS, prepend=-1)).tolist()
 
-    def align(task: tuple[int, int]) -> Blocks:
+    def align(task: tuple[int, int]) -> tuple[Blocks, Differences]:
         own = cuts[task[0] : task[1] + 1]
         letters = from_text(LETTERS[codes[own[0] : own[-1]]], own - own[0])
         rows = pa.record_batch({"name": numbered("", len(letters)), "sequence": letters})
         return _aligned(Piece(rows, np.zeros(len(rows), np.bool_)), own, targets)
 
-    parts = parallel_map(align, zip(firsts, [*firsts[1:], len(owners)], strict=True))
+    tasks = zip(firsts, [*firsts[1:], len(owners)], strict=True)
+    parts, differing = zip(*parallel_map(align, tasks), strict=True)
     blocks = Blocks(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((blocks.query_stop, blocks.query_start))
-    return blocks.take(order[blocks.columns[order] >= SHORTEST_BLOCK])
+    differences = Differences(*map(np.concatenate, zip(*differing, strict=True)))
+    return blocks.take(order[blocks.columns[order] >= SHORTEST_BLOCK]), differences
 
 
-def _close(blocks: Blocks) -> Blocks:
+def _is_within(blocks: Blocks, margin: float) -> Flags:
+    """Whether a block's identity is at most `margin` below that of all."""
     edits = blocks.substitutions + blocks.indel_bases
     usual = share(edits.sum(), blocks.columns.sum()) or 0
-    return blocks.take(edits <= (usual + FOREIGN) * blocks.columns)
+    return edits <= (usual + margin) * blocks.columns
 
 
-def _aligned(piece: Piece, origins: Ints, targets: Reference) -> Blocks:
+def _aligned(piece: Piece, origins: Ints, targets: Reference) -> tuple[Blocks, Differences]:
     places, text = place_long_reads(piece, targets, CHOICE)
     cigars = cigars_of(pa.record_batch({"cigar": from_text(*text).take(places["cigar"])}), "")
     kinds, lengths = cigars.operations & KIND_MASK, cigars.operations >> KIND_BITS
@@ -143,7 +167,36 @@ def _aligned(piece: Piece, origins: Ints, targets: Reference) -> Blocks:
     substitutions = np.diff(np.searchsorted(differing, offsets_of(lengths * ~is_gap)))
     counted = substitutions, is_gap.astype(np.int64), lengths * is_gap, lengths
     counts = (sums(values, firsts)[1] for values in counted)
-    return Blocks(down[0], down[1], across[0], across[1], is_reverse, *counts)
+    numbers = origins[0] << 24 | np.arange(len(firsts))  # unique over all pieces
+    blocks = Blocks(down[0], down[1], across[0], across[1], is_reverse, *counts, numbers)
+
+    matched = offsets_of(lengths * ~is_gap)
+    holders = np.searchsorted(matched, differing, "right") - 1
+    gaps = np.flatnonzero(is_gap & (lengths <= LONGEST_INDEL))
+    operations = np.append(holders, gaps)
+    within = np.append(differing - matched[holders], np.zeros_like(gaps))
+    block, passed = np.searchsorted(firsts, operations, "right") - 1, offsets_of(downs)
+    inside = passed[operations] + within - passed[firsts[block]]
+    positions = np.where(is_reverse[block], down[1, block] - 1 - inside, down[0, block] + inside)
+    positions = positions.clip(0, origins[-1] - 1)
+    return blocks, Differences(numbers[block], positions, (lengths * is_gap)[operations])
+
+
+def _may_change_copy(own: Blocks, back: Blocks, repeats: tuple[Ints, Ints], borders: Ints) -> Flags:
+    """Where a contig leaves a block within a repeat: just where, and so what differs, is moot.
+
+    Such a repeat maps back twice, or else the two mappings leave it at different places.
+    """
+    ends = np.setdiff1d([own.query_start, own.query_stop], borders)
+    starts, stops = repeats
+    before, within = np.searchsorted(ends, [starts - SHORTEST_BLOCK, stops + SHORTEST_BLOCK])
+    unsure = cover(borders[-1], starts[before < within], stops[before < within])
+    others = np.union1d([back.start, back.stop], borders)
+    around = others[np.searchsorted(others, ends) - [[1], [0]]]
+    nearest = np.where(ends - around[0] < around[1] - ends, *around)
+    is_same_end = (abs(nearest - ends) < LEAST_MISJOIN) & ~np.isin(nearest, borders)
+    unsure += cover(borders[-1], *np.sort([ends, nearest], axis=0)[:, is_same_end])
+    return unsure > 0
 
 
 def _is_own(blocks: Blocks, size: int) -> Flags:
@@ -157,18 +210,19 @@ def _is_own(blocks: Blocks, size: int) -> Flags:
     return is_own
 
 
-def _misjoins(blocks: Blocks, borders: Ints, chroms: Ints) -> dict[str, tuple[Ints, Ints]]:
+def _breaks(blocks: Blocks, borders: Ints, chroms: Ints) -> dict[str, tuple[Ints, Ints]]:
     """Where a contig's next block does not go on from the one before, even round the origin."""
     one, other = blocks.take(slice(-1)), blocks.take(slice(1, None))
     contig = np.searchsorted(borders, blocks.query_start, "right")
     chrom = np.searchsorted(chroms, blocks.start, "right") - 1
     skipped = np.where(one.is_reverse, one.start - other.stop, other.start - one.stop)
     shifts = abs(skipped - (other.query_start - one.query_stop))
-    sizes = np.diff(chroms)[chrom[1:]]
+    shifts = np.minimum(shifts, abs(np.diff(chroms)[chrom[1:]] - shifts))
     kinds = {
         "translocation": np.diff(chrom) != 0,
         "inversion": one.is_reverse != other.is_reverse,
-        "relocation": np.minimum(shifts, abs(sizes - shifts)) > LEAST_MISJOIN,
+        "relocation": shifts > LEAST_MISJOIN,
+        LONG_INDEL: shifts > LONGEST_SMALL_INDEL,
     }
     starts, stops = np.sort([one.query_stop - 1, other.query_start], axis=0)
     found, is_open = {}, np.diff(contig) == 0

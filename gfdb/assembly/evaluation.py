@@ -25,7 +25,7 @@ _FIGURES = {
     "reference": dict.fromkeys(["fraction_covered", "fraction_aligned", "identity"], pa.float64())
     | dict.fromkeys(["misjoins", "collapsed_repeats"], pa.int64())
     | {"duplication": pa.float64()}
-    | dict.fromkeys(["snps", "indels", "indel_bases"], pa.int64()),
+    | dict.fromkeys(["snps", "indels", "indel_bases", "long_indels"], pa.int64()),
     "reads": dict.fromkeys(
         ["kmer_completeness", "fraction_mapped", "fraction_proper"], pa.float64()
     )
@@ -62,7 +62,7 @@ def evaluate_assembly(
     Args:
         contigs: Contigs, with distinct names within a sample.
         reference: The true genome, for the fraction covered, misjoins, collapsed repeats,
-            duplication, SNPs and indels.
+            duplication, SNPs, and short and long indels.
         reads: For k-mer completeness, the fraction that maps back, and places where pairs or
             depth disagree.
         genes: DNA or proteins that the organism should have, for the fraction found.

@@ -25,8 +25,13 @@ def as_text(array: pa.Array) -> Text:
     if len(array) == 0:
         return Text(read_only(np.empty(0, np.uint8)), read_only(np.zeros(1, np.int64)))
     offsets = np.frombuffer(offsets_buffer, np.int64, len(array) + 1, 8 * array.offset)
-    data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
-    return Text(read_only(data), read_only(offsets - offsets[0] if offsets[0] else offsets))
+    first, last = offsets.item(0), offsets.item(-1)
+    text = Text(np.frombuffer(data_buffer or b"", np.uint8)[first:last], offsets)
+    if first:
+        text = Text(text.data, offsets - first)
+    text.data.setflags(write=False)
+    text.offsets.setflags(write=False)
+    return text
 
 
 def _validity(valid: Flags | None) -> Any:
@@ -97,7 +102,7 @@ def copy_slices(data: Bytes, starts: Ints, lengths: Ints, target: Bytes, places:
 def from_floats(values: Array) -> pa.Array:
     """Like `from_numbers`, with NULL for NaN."""
     missing = np.isnan(values)
-    return pa.array(values, mask=missing) if missing.any() else from_numbers(values)
+    return pa.array(values, mask=missing) if np.count_nonzero(missing) else from_numbers(values)
 
 
 def from_lists(values: pa.Array, offsets: Ints) -> pa.Array:

@@ -31,14 +31,18 @@ def thread_count() -> int:
     return getattr(_this_thread, "limit", None) or available_cores()
 
 
-@contextmanager
-def thread_limit(threads: int | None) -> Iterator[None]:
-    before = getattr(_this_thread, "limit", None)
-    _this_thread.limit = threads or before
-    try:
-        yield
-    finally:
-        _this_thread.limit = before
+class thread_limit:
+    """A context with at most so many threads. Scalars enter it too often for a generator's cost."""
+
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads
+
+    def __enter__(self) -> None:
+        self._before = getattr(_this_thread, "limit", None)
+        _this_thread.limit = self._threads or self._before
+
+    def __exit__(self, *_: object) -> None:
+        _this_thread.limit = self._before
 
 
 def limited(items: Iterable[Item], threads: int | None) -> Iterator[Item]:

@@ -1,5 +1,6 @@
 """k-mers as Arrow columns (int64, or big-endian binary above k=31) and as kernels' keys."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def key_words(k: int) -> int:
     return k // 32 + 1
 
 
+@functools.cache
 def key_dtype(words: int, counted: bool = False) -> np.dtype[Any]:
     """Records as `kernels.wide` takes them."""
     return np.dtype([("key", np.uint64, (words,)), *[("count", np.int64)] * counted])

@@ -25,7 +25,9 @@ def apply_scalar(
 def _conform(declaration: Declaration, column: Any) -> pa.Array:
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    given = plain_type(column.type)
+    if (given := column.type) in declaration.overloads:
+        return column
+    given = plain_type(given)
     for wanted in declaration.overloads:
         is_number = pa.types.is_integer(given) and pa.types.is_primitive(wanted)
         if (
@@ -33,6 +35,6 @@ def _conform(declaration: Declaration, column: Any) -> pa.Array:
             or is_number
             or (pa.types.is_floating(given) and wanted == pa.float64())
         ):
-            return column if column.type == wanted else column.cast(wanted, safe=False)
+            return column.cast(wanted, safe=False)
     wanted = " or ".join("text" if one == TEXT else str(one) for one in declaration.overloads)
     raise TableError(f"{declaration.name} takes {wanted}, not {given}.")

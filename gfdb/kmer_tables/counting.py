@@ -23,7 +23,7 @@ from gfdb.core.progress import tracked
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, ReadsOrSequences, Sample, Table
 from gfdb.kernels.arrays import Ints, Text
-from gfdb.kernels.kmer_tables.rolling import roll_kmers
+from gfdb.kernels.kmer_tables.short_kmers import LANES, roll_short_kmers
 from gfdb.kernels.kmer_tables.superkmers import BIN_BITS, find_superkmers, group_by_bin
 from gfdb.kernels.kmer_tables.tally import count_bins, merge_superkmers
 from gfdb.kernels.sorting import partition_by_digit, sort_counted
@@ -111,8 +111,8 @@ def text_windows(text: Text, k: int) -> Iterator[Text]:
 
 def _count_directly(windows: Iterable[Text], counting: Counting) -> Iterator[Counted]:
     def tally(text: Text) -> Ints:
-        kmers = scratch("kmers", len(text.data), key_dtype(1))
-        found = roll_kmers(text, counting.k, counting.canonical, kmers, None)[-1]
+        kmers = scratch("kmers", len(text.data) + LANES, np.uint64)
+        found = roll_short_kmers(text, counting.k, counting.canonical, kmers)[-1]
         return np.bincount(kmers[:found].view(np.int64), minlength=2 << 2 * counting.k)
 
     counts = sum(parallel_map(tally, windows), np.zeros(2 << 2 * counting.k, np.int64))

@@ -13,6 +13,7 @@ from gfdb.core.parameters import Within
 from gfdb.core.schemas import BLOB, TEXT
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.kmer_tables.rolling import roll_kmers
+from gfdb.kernels.kmer_tables.short_kmers import LANES, roll_short_kmers
 
 
 class Extracted(NamedTuple):
@@ -23,9 +24,12 @@ class Extracted(NamedTuple):
 
 def extract(sequence: pa.Array, k: int, canonical: bool, with_positions: bool = False) -> Extracted:
     text = as_text(sequence)
-    keys = empty(len(text.data), key_dtype(key_words(k)))
+    keys = empty(len(text.data) + LANES, key_dtype(key_words(k)))
     positions = empty(len(text.data), np.int64) if with_positions else None
-    offsets = roll_kmers(text, k, canonical, keys, positions)
+    if k <= LONGEST_SHORT_K and not with_positions:
+        offsets = roll_short_kmers(text, k, canonical, keys.view(np.uint64))
+    else:
+        offsets = roll_kmers(text, k, canonical, keys, positions)
     used = offsets[-1]
     return Extracted(keys[:used], offsets, None if positions is None else positions[:used])
 

@@ -1,7 +1,8 @@
 """Scalar functions in DuckDB: an Arrow function behind a macro, which adds named options."""
 
+import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import duckdb
@@ -59,19 +60,25 @@ def _literal(value: Any) -> str:
 
 def _arrow_function(engine: Engine, declaration: Declaration, width: int) -> Callable[..., Any]:
     names = list(declaration.parameters)[width:]
+    schema = pa.schema({"result": next(iter(declaration.overloads.values()))})
 
-    def apply(columns: list[Any], values: tuple[Any, ...]) -> pa.Array:
-        checked = {
+    @functools.lru_cache(typed=True)
+    def checked(*values: Any) -> dict[str, Any]:
+        return {
             name: declaration.parameters[name].check(value, declaration.name)
             for name, value in zip(names, values, strict=True)
         }
-        return apply_scalar(declaration, columns, checked)
 
-    def function(*arrays: Any) -> pa.Array:
-        columns, options = list(arrays[:width]), arrays[width:]
+    def apply(columns: Sequence[Any], values: Iterable[Any]) -> pa.Array:
+        return apply_scalar(declaration, columns, checked(*values))
+
+    def function(*arrays: Any) -> Any:
+        """Runs for every 2,048 rows, so each microsecond here counts."""
+        columns, options = arrays[:width], arrays[width:]
         try:
             if all(map(is_constant, options)):
-                return apply(columns, tuple(option[0].as_py() for option in options))
+                result = apply(columns, [option[0].as_py() for option in options])
+                return pa.Table.from_arrays([result], schema=schema)  # quicker than DuckDB does
             # Options arrive as columns, and may differ from row to row.
             groups: dict[tuple[Any, ...], list[int]] = {}
             for row, values in enumerate(zip(*(o.to_pylist() for o in options), strict=True)):

@@ -1,11 +1,22 @@
 """Letter-by-letter work on sequences."""
 
+from typing import Any
+
 import numpy as np
 
 from gfdb.kernels.arrays import Bytes, Flags, Floats, Ints, Text
-from gfdb.kernels.bits import count_ones, move, trailing_zeros
+from gfdb.kernels.bits import count_ones, move
 from gfdb.kernels.jit import inline, kernel
-from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load, load_until, reverse, store, where
+from gfdb.kernels.simd import (
+    VECTOR_BYTES,
+    bitmask,
+    first_lanes,
+    load,
+    load_until,
+    reverse,
+    store,
+    where,
+)
 
 A_TO_T, C_TO_G = ord("A") ^ ord("T"), ord("C") ^ ord("G")
 
@@ -23,26 +34,33 @@ def turn_rows(text: Text, chosen: Flags | None, table: Bytes | None, result: Byt
         if chosen is not None and not chosen[row]:
             move(result, start, data, start, stop - start)
             continue
-        for to in range(start, stop, VECTOR_BYTES):
-            end = stop - (to - start)
-            count = min(end - start, VECTOR_BYTES)
-            if end >= VECTOR_BYTES:
-                letters = reverse(load(data, end - VECTOR_BYTES))
-                if table is None:
-                    store(result, to, letters)
-                    continue
-                lower = letters | 0x20
-                is_strong = lower | 4 == ord("g")
-                is_weak = (lower == ord("a")) | (lower == ord("t"))
-                if trailing_zeros(~bitmask(is_strong | is_weak | (lower == ord("n")))) >= count:
-                    others = where(is_strong, letters ^ C_TO_G, letters)
-                    store(result, to, where(is_weak, letters ^ A_TO_T, others))
-                    continue
-            for at in range(count):
-                letter = data[end - 1 - at]
-                result[to + at] = letter if table is None else table[letter]
-                all_known &= result[to + at] != 0
+        to = start
+        while to < stop:
+            to = _turn_common(data, start + stop, to, stop, table is not None, result)
+            for at in range(to, min(to + VECTOR_BYTES, stop)):
+                letter = data[start + stop - 1 - at]
+                result[at] = letter if table is None else table[letter]
+                all_known &= result[at] != 0
+            to += VECTOR_BYTES
     return all_known
+
+
+@inline
+def _turn_common(data: Bytes, mirror: int, to: int, stop: int, pair: bool, result: Bytes) -> int:
+    """Fill `result` from `to` on, up to a vector with a letter other than ACGTN. Returns where."""
+    stop = min(stop, mirror - VECTOR_BYTES + 1)
+    while to < stop:
+        letters = reverse(load(data, mirror - VECTOR_BYTES - to))
+        if pair:
+            lower = letters | 0x20
+            is_strong, is_weak = lower | 4 == ord("g"), (lower == ord("a")) | (lower == ord("t"))
+            if bitmask(is_strong | is_weak | (lower == ord("n"))) != first_lanes(VECTOR_BYTES):
+                break
+            none = letters ^ letters
+            letters ^= where(is_strong, C_TO_G, none) | where(is_weak, A_TO_T, none)
+        store(result, to, letters)
+        to += VECTOR_BYTES
+    return to
 
 
 @kernel
@@ -55,12 +73,19 @@ def swap_thymine(data: Bytes, result: Bytes) -> None:
 def count_gc(data: Bytes, start: int, stop: int) -> tuple[int, int]:
     """How many letters are surely G or C (G, C, S), and how many surely not (A, T, U, W)."""
     strong = weak = 0
-    for at in range(start, stop, VECTOR_BYTES):
-        lower = load_until(data, at, stop) | 0x20
-        strong += count_ones(bitmask((lower | 4 == ord("g")) | (lower == ord("s"))))
-        is_t_or_u = lower | 1 == ord("u")
-        weak += count_ones(bitmask((lower == ord("a")) | is_t_or_u | (lower == ord("w"))))
-    return strong, weak
+    while start + VECTOR_BYTES < stop:
+        some_strong, some_weak = _count_vector(load(data, start))
+        strong, weak, start = strong + some_strong, weak + some_weak, start + VECTOR_BYTES
+    last_strong, last_weak = _count_vector(load_until(data, start, stop))
+    return strong + last_strong, weak + last_weak
+
+
+@inline
+def _count_vector(letters: Any) -> tuple[int, int]:
+    lower = letters | 0x20
+    is_strong = (lower | 4 == ord("g")) | (lower == ord("s"))
+    is_weak = (lower == ord("a")) | (lower | 1 == ord("u")) | (lower == ord("w"))
+    return count_ones(bitmask(is_strong)), count_ones(bitmask(is_weak))
 
 
 @kernel
