@@ -166,9 +166,9 @@ def _aligned(piece: Piece, origins: Ints, targets: Reference) -> tuple[Blocks, D
     differing = np.flatnonzero(ours != letters(targets.genome.codes, places["start"], acrosses))
     substitutions = np.diff(np.searchsorted(differing, offsets_of(lengths * ~is_gap)))
     counted = substitutions, is_gap.astype(np.int64), lengths * is_gap, lengths
-    counts = (sums(values, firsts)[1] for values in counted)
+    counts = [sums(values, firsts)[1] for values in counted]
     numbers = origins[0] << 24 | np.arange(len(firsts))  # unique over all pieces
-    blocks = Blocks(down[0], down[1], across[0], across[1], is_reverse, *counts, numbers)
+    blocks = Blocks._make([*down, *across, is_reverse, *counts, numbers])
 
     matched = offsets_of(lengths * ~is_gap)
     holders = np.searchsorted(matched, differing, "right") - 1
@@ -192,7 +192,7 @@ def _may_change_copy(own: Blocks, back: Blocks, repeats: tuple[Ints, Ints], bord
     before, within = np.searchsorted(ends, [starts - SHORTEST_BLOCK, stops + SHORTEST_BLOCK])
     unsure = cover(borders[-1], starts[before < within], stops[before < within])
     others = np.union1d([back.start, back.stop], borders)
-    around = others[np.searchsorted(others, ends) - [[1], [0]]]
+    around = others[np.searchsorted(others, ends) - np.array([[1], [0]])]
     nearest = np.where(ends - around[0] < around[1] - ends, *around)
     is_same_end = (abs(nearest - ends) < LEAST_MISJOIN) & ~np.isin(nearest, borders)
     unsure += cover(borders[-1], *np.sort([ends, nearest], axis=0)[:, is_same_end])
