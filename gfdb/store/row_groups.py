@@ -33,6 +33,7 @@ ZSTD_CODEC = 6
 _LITERAL_COMPRESSION_MODE = 1002  # ZSTD_c_literalCompressionMode; fast levels turn it off
 _LEVEL = zstd.CompressionParameter.compression_level
 TRIAL_SHARE, LEAST_TRIAL_BYTES = 64, 1 << 14  # how much of a column is compressed both ways
+TRIAL_ROWS = 1 << 10
 
 Compress = Callable[[memoryview], bytes]
 
@@ -72,7 +73,7 @@ def shift_column(column: Struct, distance: int) -> None:
 def _encode_plainly(rows: pa.Table) -> tuple[memoryview, Struct]:
     """A whole uncompressed file, valid until this thread's next call, and its footer."""
     storages = _storages(rows.schema)
-    encodings = {f.name: _encoding(storages[f.name], f.type) for f in rows.schema}
+    encodings = {name: _encoding(storage, rows[name]) for name, storage in storages.items()}
     leaves = [leaf for field in rows.schema for leaf in _leaves(field.name, field.type)]
     columns = [
         values if encodings[name] else _as_dictionary(values)
@@ -109,8 +110,11 @@ def _storages(schema: pa.Schema) -> dict[str, str]:
     }
 
 
-def _encoding(storage: str, type: pa.DataType) -> str | None:
+def _encoding(storage: str, values: pa.ChunkedArray) -> str | None:
     """Parquet's encoding for each way to store a column; none for a dictionary."""
+    type = values.type
+    if pa.types.is_float64(type) and 2 * len(values[:TRIAL_ROWS].unique()) > TRIAL_ROWS:
+        return "BYTE_STREAM_SPLIT"  # measurements, which seldom repeat
     if storage in ("text", "letters") and type == TEXT:
         return "DELTA_LENGTH_BYTE_ARRAY"
     if storage == "sorted" and type == BLOB:
