@@ -81,11 +81,25 @@ def call_variants(mappings: Any, reference: Any, *, ploidy: int = 2, min_quality
     """Call each sample's SNPs and short indels, with a quality and a genotype."""
 
 @overload
+def common_ancestor(tree: Any, *, names: str | Sequence[str], out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give a tree's row for the most recent common ancestor of some leaves."""
+@overload
+def common_ancestor(tree: Any, *, names: str | Sequence[str], out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give a tree's row for the most recent common ancestor of some leaves."""
+
+@overload
 def consensus(mappings: Any, reference: Any, *, min_depth: int = 10, min_base_quality: int = 13, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give each sample's own version of the reference sequences, with N where the depth is low."""
 @overload
 def consensus(mappings: Any, reference: Any, *, min_depth: int = 10, min_base_quality: int = 13, min_mapq: int = 0, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give each sample's own version of the reference sequences, with N where the depth is low."""
+
+@overload
+def consensus_tree(trees: Any, *, min_support: float = 50, rooted: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Make the tree of the splits that most of some trees have."""
+@overload
+def consensus_tree(trees: Any, *, min_support: float = 50, rooted: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Make the tree of the splits that most of some trees have."""
 
 class _count_features_DataFrame(NamedTuple):
     counts: DataFrame
@@ -134,6 +148,13 @@ def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, mer
 @overload
 def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Count the reads that have a base at each position, zeros included."""
+
+@overload
+def descendants(tree: Any, *, node: int, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give a tree's rows for all nodes under one."""
+@overload
+def descendants(tree: Any, *, node: int, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give a tree's rows for all nodes under one."""
 
 @overload
 def distances(matrix: Any, *, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -526,6 +547,13 @@ def lcs_distance(a: Any, b: Any) -> Any:
     """The fewest insertions and deletions between two sequences, case aside."""
 
 @overload
+def leaves(tree: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give a tree's rows for the nodes that have no children."""
+@overload
+def leaves(tree: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give a tree's rows for the nodes that have no children."""
+
+@overload
 def locate(sequences: Any, patterns: Any, *, mismatches: int = 0, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find every place where each of many patterns occurs, exactly or with a few mismatches."""
 @overload
@@ -618,6 +646,13 @@ def mutate(sequences: Any, *, substitution_rate: float = 0.001, indel_rate: floa
     """Give sequences random substitutions and indels, and list those as variants."""
 
 @overload
+def neighbor_joining(distances: Any, *, negative_branches: Literal['zero', 'keep'] = 'zero', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Build an unrooted tree from distances by neighbour joining."""
+@overload
+def neighbor_joining(distances: Any, *, negative_branches: Literal['zero', 'keep'] = 'zero', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Build an unrooted tree from distances by neighbour joining."""
+
+@overload
 def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Join the rows of two tables whose positions overlap."""
 @overload
@@ -662,6 +697,13 @@ def private_kmers(kmers: Any, *, min_count: int = 1, out: None = None, overwrite
 @overload
 def private_kmers(kmers: Any, *, min_count: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give the k-mers that only one sample holds."""
+
+@overload
+def prune_tree(tree: Any, *, keep: str | Sequence[str] | None = None, drop: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Cut a tree down to some of its leaves."""
+@overload
+def prune_tree(tree: Any, *, keep: str | Sequence[str] | None = None, drop: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Cut a tree down to some of its leaves."""
 
 @overload
 def quality_by_position(reads: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -712,6 +754,13 @@ def read_gfa(source: _Path | Sequence[_Path], *, out: _Path, overwrite: bool = F
     """Read the segments and links of GFA 1 files; each file is a sample."""
 
 @overload
+def read_newick(source: _Path | Sequence[_Path], *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Read trees in Newick format."""
+@overload
+def read_newick(source: _Path | Sequence[_Path], *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read trees in Newick format."""
+
+@overload
 def read_sam(source: _Path | Sequence[_Path], *, reference: Any | None = None, sample: str | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read SAM, BAM or CRAM files as a mappings table."""
 @overload
@@ -734,6 +783,20 @@ def revcomp(sequence: Series) -> Series:
 @overload
 def revcomp(sequence: Any) -> Any:
     """The reverse complement, with IUPAC codes and letter case kept."""
+
+@overload
+def robinson_foulds(tree: Any, other: Any, *, rooted: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Count the splits that only one of two trees has."""
+@overload
+def robinson_foulds(tree: Any, other: Any, *, rooted: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Count the splits that only one of two trees has."""
+
+@overload
+def root_tree(tree: Any, *, outgroup: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Root a tree on an outgroup, or at the middle of its longest path."""
+@overload
+def root_tree(tree: Any, *, outgroup: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Root a tree on an outgroup, or at the middle of its longest path."""
 
 @overload
 def sam_tag(tags: Expr, name: Any) -> Expr:
@@ -863,6 +926,13 @@ def translate_dna(sequence: Any, frame: Literal[1, 2, 3, -1, -2, -3] = 1, code: 
     """The amino acids of each whole codon; `*` is a stop."""
 
 @overload
+def tree_distances(tree: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the length of the path between each two leaves of a tree."""
+@overload
+def tree_distances(tree: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the length of the path between each two leaves of a tree."""
+
+@overload
 def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] = (), min_length: int = 20, min_overlap: int = 3, max_error_rate: float = 0.1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Cut poor bases, then adapters, from the 3' end of reads, and drop those left too short."""
 @overload
@@ -888,3 +958,10 @@ def unitigs(kmers: Any, *, k: int | None = None, min_count: int = 1, out: None =
 @overload
 def unitigs(kmers: Any, *, k: int | None = None, min_count: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> _unitigs_LazyFrame:
     """Compact each sample's de Bruijn graph: join the k-mers of every path without a branch."""
+
+@overload
+def upgma(distances: Any, *, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Build a rooted tree from distances by UPGMA, which assumes a molecular clock."""
+@overload
+def upgma(distances: Any, *, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Build a rooted tree from distances by UPGMA, which assumes a molecular clock."""

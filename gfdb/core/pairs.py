@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from gfdb.core.columns import from_numbers, read_only
 from gfdb.core.errors import TableError, excerpt
+from gfdb.core.executor import for_each
 from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller, Triples
 from gfdb.core.schemas import kinds
@@ -27,6 +28,13 @@ class Distances:
     names: pa.Array
     condensed: Floats
     label: str = "the distances"
+
+    def at_least(self, items: int) -> "Distances":
+        """The distances, if they are enough for a method."""
+        if len(self.names) < items:
+            holds = f"{len(self.names)} items" if len(self.names) > 1 else "no pair of items"
+            raise TableError(f"{self.label} holds {holds}; the method needs at least {items}.")
+        return self
 
     def square(self) -> Floats:
         from scipy.spatial.distance import squareform
@@ -59,6 +67,23 @@ def empty_pairs(count: int) -> Floats:
 
 def is_distances(table: Table) -> bool:
     return set(COLUMNS) <= set(table.columns)
+
+
+def shares_distances(table: Table) -> bool:
+    """Whether `load_distances` gives the table's own array, rather than a new one."""
+    return isinstance(table.scan, _Pairs)
+
+
+def writable(distances: Distances) -> Floats:
+    """A copy of the condensed array."""
+    copy, step = empty_pairs(len(distances.names)), 8 * PAIRS_PER_BATCH
+    pieces = (slice(start, start + step) for start in range(0, len(copy), step))
+    for_each(lambda piece: np.copyto(copy[piece], distances.condensed[piece]), pieces)
+    return copy
+
+
+def too_large(distances: Distances) -> TableError:
+    return TableError(f"{distances.label} has distances too large to add up. Scale them down.")
 
 
 def load_distances(table: Table) -> Distances:

@@ -97,6 +97,10 @@ class Tree:
         add_downwards(read_only(self.parents), sums := values.astype(np.float64))
         return sums
 
+    def path_to(self, node: int) -> Ints:
+        """The nodes from the root down to this one."""
+        return np.flatnonzero(np.arange(node + 1) + self.sizes[: node + 1] > node)
+
     def branch_lengths(self) -> Floats:
         """`lengths` with 0 for the root. Every other node must have one."""
         lengths: Floats = np.r_[0.0, self.lengths[1:]]

@@ -47,8 +47,14 @@ GTF = Format("GTF", "features", (".gtf",), b"#!genome-build|#gtf-version")
 BED = Format("BED", "features", (".bed",), rb"(track|browser) |(#.*\n)*[^\t\n]+\t\d+\t\d+\s")
 VCF = Format("VCF", "variants", (".vcf",))
 GFA = Format("GFA", "unitigs", (".gfa",), rb"H\tVN:Z:1")
+NEWICK = Format(
+    "Newick",
+    "tree",
+    (".nwk", ".newick", ".tre", ".tree", ".trees", ".treefile", ".contree", ".nhx", ".dnd"),
+    rb"(\[[^]]*]\s*)*\([^\t]*,",
+)
 MAPPING_FORMATS, FEATURE_FORMATS = (SAM, BAM, CRAM), (GFF3, GTF, BED)
-READABLE = (*MAPPING_FORMATS, FASTQ, FASTA, PARQUET, TSV, CSV, *FEATURE_FORMATS, GFA)
+READABLE = (*MAPPING_FORMATS, FASTQ, FASTA, PARQUET, TSV, CSV, *FEATURE_FORMATS, GFA, NEWICK)
 FORMATS = (*READABLE, BLAST, VCF)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}

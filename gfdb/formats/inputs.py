@@ -59,6 +59,10 @@ def open_files(format: Format, files: list[Path], label: str) -> Table:
         from gfdb.formats.gfa import gfa_tables
 
         return gfa_tables(files, label).unitigs
+    if format.kind == "tree":
+        from gfdb.formats.newick import newick_table
+
+        return newick_table(files, label)
     if format == PARQUET:
         return _open_parquet(files, label)
     from gfdb.formats.delimited import read_delimited

@@ -124,6 +124,11 @@ def write_table(
         from gfdb.formats.gfa import gfa_text
 
         written = _export_whole(table, target, overwrite, gfa_text, partial(_packed, target=target))
+    elif target.format.kind == "tree":
+        from gfdb.formats.newick import newick_text
+
+        pack = partial(_packed, target=target)
+        written = _export_whole(table, target, overwrite, newick_text, pack)
     else:
         written = _export(table, target, overwrite)
     if target.columns:

@@ -61,6 +61,8 @@ STUDY = {
     "Evolve eight sequences along a random tree": [
         "gfdb simulate-tree --leaves 8 --height 0.2 --seed 3 -o study/tree",
         "gfdb evolve-sequences study/tree --length 400 -o study/taxa",
+        "gfdb tree-distances study/tree -o study/pairs",
+        "gfdb neighbor-joining study/pairs -o tree.nwk",
     ],
     "Ask questions": [
         "gfdb read-stats study/reads",

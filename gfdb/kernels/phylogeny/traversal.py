@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.arrays import Flags, Floats, Ints
 from gfdb.kernels.jit import kernel
 
 
@@ -41,3 +41,39 @@ def add_downwards(parents: Ints, values: Floats) -> None:
     """Turn each value into the sum over the path from the root. Parents come first."""
     for node in range(1, len(parents)):
         values[node] += values[np.uint64(parents[node])]
+
+
+@kernel
+def bypass(is_kept: Flags, parents: Ints, lengths: Floats, supports: Floats) -> None:
+    """Hang each node from its nearest kept ancestor, or from -1. Parents come first.
+
+    Lengths on the way add up, and the greatest support counts.
+    """
+    for node in range(1, len(parents)):
+        parent = parents[node]
+        if not is_kept[parent]:
+            parents[node] = parents[parent]
+            lengths[node] += lengths[parent]
+            supports[node] = np.fmax(supports[node], supports[parent])
+
+
+@kernel
+def path_lengths(parents: Ints, lengths: Floats, leaves: Ints, rows: int, found: Floats) -> None:
+    """The distances from each of the first `rows` of `leaves` to the later ones, condensed.
+
+    Parents come first. Lengths are only added, so short paths far from the root lose no digits.
+    """
+    away, above = np.empty(len(parents)), np.zeros(len(parents), np.int64)
+    at = 0
+    for row in range(rows):
+        node, way = leaves[row], 0.0
+        while node >= 0:
+            away[node], above[node] = way, row + 1
+            way += lengths[node]
+            node = parents[node]
+        for node in range(len(parents)):
+            if above[node] != row + 1:
+                away[node] = away[np.uint64(parents[node])] + lengths[node]
+        for later in leaves[row + 1 :]:
+            found[np.uint64(at)] = away[np.uint64(later)]
+            at += 1
