@@ -22,6 +22,7 @@ class Column:
     nullable: bool = False
     alias: str | None = None
     is_everyday: bool = False  # a word that users' own tables may have for something else
+    is_setting: bool = False  # a copy of an option, whose name means nothing in other tables
 
     @functools.cached_property
     def arrow_type(self) -> pa.DataType:
@@ -81,6 +82,7 @@ def kinds() -> dict[str, Kind]:
 def known_columns() -> dict[str, Column]:
     """The columns of all kinds by name, but for those of one letter, which may be anything."""
     columns = [column for kind in kinds().values() for column in kind.columns.values()]
+    columns = [column for column in columns if not column.is_setting]
     named = {name: column for column in columns for name in (column.name, column.alias)}
     return {name: column for name, column in named.items() if name and len(name) > 1}
 

@@ -1,8 +1,10 @@
 """Each metric is a transform of the rows, a sum over pairs of rows, and a last step."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +14,20 @@ from gfdb.core.executor import for_each, parallel_map, thread_count
 from gfdb.core.matrices import Matrix
 from gfdb.core.names import shown_names
 from gfdb.core.pairs import empty_pairs, row_starts
-from gfdb.kernels.arrays import Floats
-from gfdb.kernels.distance.sums import ABSOLUTE, ENTROPY, SQUARED, dense_sums, sparse_sums
+from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.distance.sums import (
+    ABSOLUTE,
+    ENTROPY,
+    SQUARED,
+    dense_sums,
+    filled_in,
+    sparse_sums,
+)
 
 STRIP_ROWS = 128
 BLOCK_CELLS = 1 << 22
 # Where this share of the items has a feature, vectors over all pairs beat visiting theirs.
-COMMON_SHARE = 0.1
+COMMON_SHARE, FEW_ITEMS = 0.12, 4
 
 
 @dataclass(frozen=True)
@@ -72,31 +81,49 @@ def all_pairs(count: int, between: Callable[[slice, slice], Floats]) -> Floats:
     return condensed
 
 
-def column_sums(columns: Any, core: int) -> Floats:
-    """A core's condensed sums over a `csc_array` with sorted indices."""
-    count = columns.shape[0]
-    is_common = np.diff(columns.indptr) > max(COMMON_SHARE * count, 2)
-    rare, common = columns[:, ~is_common], columns[:, is_common]
-    arrays = rare.indptr.astype(np.int64), rare.indices.astype(np.int32, copy=False), rare.data
-    sums = sparse_sums(*map(read_only, arrays), core, count)  # type: ignore[call-arg, arg-type]
-    for rows in _dense_blocks(common):
-        sums += all_pairs(count, lambda a, b, rows=rows: dense_sums(rows[a], rows[b], core))  # type: ignore[misc]
+class Columns(NamedTuple):
+    """A sparse matrix of `height` rows: between two `bounds` are a column's rising `rows`."""
+
+    bounds: Ints
+    rows: Array
+    values: Floats
+    height: int
+
+
+def column_sums(columns: Columns, core: int) -> Floats:
+    """A core's condensed sums. Common columns are filled in, a block at a time."""
+    bounds, rows, values = (read_only(array) for array in columns[:3])
+    count = columns.height
+    is_common = np.diff(bounds) > max(COMMON_SHARE * count, FEW_ITEMS)
+    sums = sparse_sums(bounds, rows, values, np.flatnonzero(~is_common), core, count)
+    common, step = np.flatnonzero(is_common), max(BLOCK_CELLS // count, 2048)
+    for start in range(0, len(common), step):
+        block = read_only(filled_in(bounds, rows, values, common[start : start + step], count))
+        sums += all_pairs(count, partial(_block_sums, block, core))
     return sums
 
 
-def _dense_blocks(columns: Any) -> Iterator[Floats]:
-    step = max(BLOCK_CELLS // columns.shape[0], 2048)
-    for start in range(0, columns.shape[1], step):
-        yield read_only(columns[:, start : start + step].toarray(order="C"))
+def _block_sums(block: Floats, core: int, first: slice, second: slice) -> Floats:
+    return dense_sums(block[first], block[second], core)
 
 
-def finish_pairs(sums: Floats, totals: Floats, recipe: Recipe) -> Floats:
-    """Turn condensed sums into distances, in place."""
-    starts = row_starts(len(totals))
-    for row in range(len(totals) - 1):
-        own = sums[starts[row] : starts[row + 1]]
-        own[:] = recipe.finish(np.maximum(own, 0), totals[row] + totals[row + 1 :])
-    return sums
+def map_rows(change: Callable[[int, Floats], Floats], condensed: Floats, count: int) -> Floats:
+    """Change in place each item's values with the later ones."""
+    for row, (start, stop) in enumerate(itertools.pairwise(row_starts(count))):
+        condensed[start:stop] = change(row, condensed[start:stop])
+    return condensed
+
+
+def sparse_distances(matrix: Matrix, recipe: Recipe) -> Floats:
+    """For a recipe that `keeps_zeros`."""
+    values = recipe.transform(matrix.complete()).tocsc()
+    totals, count = values.sum(axis=1), values.shape[0]
+    places = values.indptr.astype(np.int64), values.indices.astype(np.int32, copy=False)
+
+    def finish(row: int, sums: Floats) -> Floats:
+        return recipe.finish(np.maximum(sums, 0), totals[row] + totals[row + 1 :])
+
+    return map_rows(finish, column_sums(Columns(*places, values.data, count), recipe.core), count)
 
 
 def _unchanged(matrix: Matrix) -> Any:

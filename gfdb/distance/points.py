@@ -76,7 +76,7 @@ def as_distances(
 
 
 def pairwise(matrix: Matrix, metric: str) -> Distances:
-    from gfdb.distance.metrics import RECIPES, Points, all_pairs, column_sums, finish_pairs
+    from gfdb.distance.metrics import RECIPES, Points, all_pairs, sparse_distances
 
     recipe, (count, width) = RECIPES[metric], matrix.shape
     if count < 2:
@@ -84,9 +84,7 @@ def pairwise(matrix: Matrix, metric: str) -> Distances:
     matrix.at_least(2)
     if recipe.keeps_zeros and len(matrix.stored) < SPARSE_SHARE * count * width:
         require_memory(8 * count**2, f"comparing {count:,} items", "Use fewer items.")
-        values = recipe.transform(matrix.complete())
-        sums = column_sums(values.tocsc(), recipe.core)
-        condensed = finish_pairs(sums, values.sum(axis=1), recipe)
+        condensed = sparse_distances(matrix, recipe)
     else:
         condensed = all_pairs(count, Points.of(matrix, metric).between)
     if not np.isfinite(condensed.max()):

@@ -13,7 +13,7 @@ from gfdb.core.errors import OptionError, log
 from gfdb.core.parameters import Count
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Kmers, Table
-from gfdb.kernels.arrays import Floats
+from gfdb.kernels.arrays import Floats, Ints
 from gfdb.kmer_tables.checked import check_kmers
 
 ESTIMATES = pa.schema(
@@ -84,21 +84,28 @@ def find_valley(histogram: Floats) -> int:
     return first + int(np.argmax(np.diff(histogram[first:], append=np.inf) > 0))
 
 
+def find_peak(histogram: Floats, valley: int, total: float) -> Ints | None:
+    """The counts around the peak above the valley, if it holds enough of all k-mers read."""
+    volume = histogram * np.arange(len(histogram))
+    peak = valley + int(volume[valley:DEEPEST_PEAK].argmax()) if valley < DEEPEST_PEAK else valley
+    window = np.arange(max(valley, peak // 2), min(peak * 3 // 2 + 2, len(histogram)))
+    if peak < max(valley + 1, LOWEST_PEAK) or volume[window].sum() < LEAST_PEAK_SHARE * total:
+        return None
+    return window
+
+
 def _estimate(
     counts: Floats, distinct: Floats, k: int, read_length: int | None
 ) -> dict[str, float]:
     total = float(counts @ distinct)
     histogram = np.bincount(np.minimum(counts, DEEPEST_PEAK).astype(int), distinct).astype(float)
     valley = find_valley(histogram)
-    volume = histogram * np.arange(len(histogram))
-    peak = valley + int(volume[valley:DEEPEST_PEAK].argmax()) if valley < DEEPEST_PEAK else valley
-    window = np.arange(max(valley, peak // 2), min(peak * 3 // 2 + 2, len(histogram)))
-    if peak < max(valley + 1, LOWEST_PEAK) or volume[window].sum() < LEAST_PEAK_SHARE * total:
+    if (window := find_peak(histogram, valley, total)) is None:
         return {}
     depth = _fit_poisson(window, histogram[window])
     # The part of the genome's own k-mers that lies below the valley, hidden among the errors.
     hidden = np.arange(valley)
-    solid = (total - volume[:valley].sum()) / (1 - hidden @ _poisson(hidden, depth) / depth)
+    solid = (total - hidden @ histogram[:valley]) / (1 - hidden @ _poisson(hidden, depth) / depth)
     solid = min(solid, total)
     estimate = {"genome_size": round(solid / depth), "depth": depth}
     if counts[0] == 1 or valley == counts[0]:  # otherwise min_count has removed the errors

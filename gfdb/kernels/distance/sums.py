@@ -120,13 +120,25 @@ def _term(first: float, second: float, core: int) -> float:
 
 
 @kernel
-def sparse_sums(bounds: Ints, rows: Array, values: Floats, core: int, count: int) -> Floats:
-    """The condensed sums of `count` rows, from columns that list rising `rows` and their values.
+def filled_in(bounds: Ints, rows: Array, values: Floats, chosen: Ints, count: int) -> Floats:
+    """Some columns of a sparse matrix, as `sparse_sums` takes it, with their zeros."""
+    dense = np.zeros((count, len(chosen)))
+    for place, column in enumerate(chosen):
+        for at in range(bounds[column], bounds[column + 1]):
+            dense[rows[at], place] = values[at]
+    return dense
+
+
+@kernel
+def sparse_sums(
+    bounds: Ints, rows: Array, values: Floats, chosen: Ints, core: int, count: int
+) -> Floats:
+    """The condensed sums of `count` rows, over `chosen` columns, which list rising `rows`.
 
     Each row first counts as if the other were empty; only the cells that both have are visited.
     """
     alone, sums = np.zeros(count), np.zeros(count * (count - 1) // 2)
-    for column in range(len(bounds) - 1):
+    for column in chosen:
         for at in range(bounds[column], bounds[column + 1]):
             value, own = values[at], _term(values[at], 0.0, core)
             alone[rows[at]] += own

@@ -1,0 +1,37 @@
+"""Distances of bootstrap replicates: from resampled columns, or from resampled k-mers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gfdb.alignment.columns import Item, load_alignment
+from gfdb.core.errors import OptionError, listing
+from gfdb.core.executor import parallel_map
+from gfdb.core.pairs import Distances
+from gfdb.core.table import Table
+from gfdb.distance.sequences import COLUMN_METHODS, WORD_METHODS, require_letters, usual_size
+from gfdb.distance.shared_words import WordSets
+from gfdb.distance.sketches import Options
+from gfdb.distance.substitutions import substitution_distances
+
+
+def replicate_distances(
+    sequences: Table, method: str, k: int | None, by: Item | None, replicates: int, seed: int
+) -> Iterator[Distances]:
+    """The input is read and checked at once. Other options are `sequence_distances`' defaults."""
+    generators = (np.random.default_rng([seed, number]) for number in range(replicates))
+    if method in WORD_METHODS:
+        sets = WordSets.load(sequences, Options(k, by, usual_size(sequences, method)))
+        return parallel_map(lambda random: sets.resampled(random).distances(method), generators)
+    if method not in COLUMN_METHODS:
+        methods = listing([*COLUMN_METHODS, *WORD_METHODS], 7)
+        raise OptionError(f"{method} has no columns or k-mers to resample. Use one of {methods}.")
+    require_letters(sequences, method)
+    alignment = load_alignment(sequences, by=by)
+    width = alignment.letters.shape[1]
+
+    def replicate(random: np.random.Generator) -> Distances:
+        weights = np.bincount(random.integers(width, size=width), minlength=width)
+        return substitution_distances(alignment, method, weights)
+
+    return parallel_map(replicate, generators)
