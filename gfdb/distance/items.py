@@ -50,12 +50,11 @@ class Items:
     @classmethod
     def of(cls, sequences: Table, by: str | None) -> "Items":
         are_reads = not {"quality", "fragment"}.isdisjoint(sequences.columns)
-        has_samples = by == "sample" or (
-            (are_reads or len(sequences.samples() or ()) > 1) and not by
-        )
+        if not by and (are_reads or len(sequences.samples() or ()) > 1):
+            by = "sample"
         used = [name for name in ("sample", "name") if name in sequences.columns]
         table = sequences.require("sequences", "sequence").select(*used, "sequence")
-        if not has_samples:
+        if by != "sample":  # which would keep a copy of all the letters
             table = items_as_samples(table, by)
         samples = samples_of(table, ["sequence"])
         return cls.in_order(samples, are_reads and by != "sequence", sequences.label)
@@ -91,22 +90,21 @@ class Items:
         return Survey(alphabet or guess, min(longest, LONG_ITEM))
 
     def sequences(self) -> list[pa.Array]:
-        """Each item's sequences in capitals, without gaps, and sorted. None is empty."""
+        """`letters_of` each item."""
+        loaded = for_each_sample(lambda one: [letters_of(one, self.label)], self.samples, "reading")
+        return list(loaded)
 
-        def load(sample: Sample) -> list[pa.Array]:
-            rows = sample.table.select("sequence").collect()[0].combine_chunks()
-            check_letters(rows, self.label)
-            rows = pc.ascii_upper(rows)
-            for gap in "-.":
-                rows = pc.replace_substring(rows, gap, "")
-            filled = np.flatnonzero(lengths_of(as_text(rows)))
-            if not len(filled):
-                raise TableError(
-                    f"{self.label}: {excerpt(sample.name)} has no letters. Filter it out."
-                )
-            return [rows.take(from_numbers(filled)).sort()]
 
-        return list(for_each_sample(load, self.samples, "reading sequences"))
+def letters_of(sample: Sample, label: str) -> pa.Array:
+    """An item's sequences in capitals, without gaps, and sorted. None is empty."""
+    rows = sample.table.select("sequence").collect()[0].combine_chunks()
+    check_letters(rows, label)
+    rows = pc.ascii_upper(rows)
+    for gap in "-.":
+        rows = pc.replace_substring(rows, gap, "")
+    if not len(filled := np.flatnonzero(lengths_of(as_text(rows)))):
+        raise TableError(f"{label}: {excerpt(sample.name)} has no letters. Filter it out.")
+    return rows.take(from_numbers(filled)).sort()
 
 
 def spread(letters: Bytes) -> Bytes:

@@ -14,6 +14,7 @@ from gfdb.core.memory import require_memory
 from gfdb.core.pairs import Distances, distances_table, is_distances, load_distances
 from gfdb.core.parameters import About, Takes
 from gfdb.core.table import Table
+from gfdb.formats.square import as_square
 
 DistancesOrPoints = Annotated[Table, Takes(("distances", "matrix", "embedding"))]
 Metric = Annotated[
@@ -67,11 +68,14 @@ def as_distances(
     rows: Rows = None,
     columns: Columns = None,
 ) -> Distances:
-    """A distances table as it is, or else the distances between a matrix's items."""
+    """A long or square table of distances as it is, or else those between a matrix's items."""
     if is_distances(table):
         return load_distances(table)
-    if {"a", "b"} <= set(table.columns[:2]) and not (rows or columns):
-        table.require("distances", "distance")
+    if not (rows or columns):
+        if square := as_square(table):
+            return square
+        if {"a", "b"} <= set(table.columns[:2]):
+            table.require("distances", "distance")
     return pairwise(load_matrix(table, rows, columns).by(by), metric)
 
 

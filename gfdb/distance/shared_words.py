@@ -100,7 +100,7 @@ class WordSets:
         def finish(row: int, apart: Floats) -> Floats:
             unseen = beyond[row, row + 1 :] + beyond[row + 1 :, row]
             either = (sizes[row] + sizes[row + 1 :] + apart) / 2 - unseen
-            return np.divide(apart - unseen, either, out=np.ones(len(apart)), where=either > 0)
+            return np.where(either > 0, (apart - unseen) / np.maximum(either, 1), 1)
 
         return map_rows(finish, unshared, len(sizes))
 

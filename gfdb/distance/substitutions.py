@@ -21,25 +21,23 @@ def substitution_distances(
     if method == "k80" and alignment.alphabet != "dna":
         raise OptionError(f"k80 is for DNA, and {alignment.label} holds proteins. Use jc69 or p.")
     planes, states = _planes(alignment, weights), len(alignment.states())
-    floor = 1 / (2 * alignment.letters.shape[1] + 2)
-    saturated: list[int] = []
+    # A logarithm's argument that is over 0 is at least this.
+    least = 1 / ((states - 1) * alignment.letters.shape[1] + 1)
+    saturated: set[bool] = set()
+
+    def corrected(left: Floats) -> Floats:
+        saturated.add(bool((left < least).any()))
+        return np.asarray(np.log(1 / np.maximum(left, least)))
 
     def between(first: slice, second: slice) -> Floats:
         sites, differences, transversions = count_differences(planes[first], planes[second])
-        known = np.maximum(sites, 1)
-        p, q = np.where(sites > 0, differences / known, 1), transversions / known
-        values = p
-        if method != "p":
-            most = 1 - 1 / states
-            terms = [(most, 1 - p / most)]
-            if method == "k80":
-                terms = [(0.5, 1 - 2 * p + q), (0.25, 1 - 2 * q)]
-            saturated.extend([1] * any((left < floor / 2).any() for _, left in terms))
-            values = sum(
-                -weight * np.log(np.where(left < floor / 2, floor / 2, left))
-                for weight, left in terms
-            )
-        return np.where((sites > 0) | (weights is not None), values + 0.0, np.nan)
+        values = np.divide(differences, sites, out=np.ones_like(sites), where=sites > 0)
+        if method == "jc69":
+            values = (1 - 1 / states) * corrected(1 - values / (1 - 1 / states))
+        elif method == "k80":
+            across = transversions / np.maximum(sites, 1)
+            values = corrected(1 - 2 * values + across) / 2 + corrected(1 - 2 * across) / 4
+        return np.where((sites > 0) | (weights is not None), values, np.nan)
 
     distances = Distances(alignment.names, all_pairs(len(planes), between), alignment.label)
     if (unknown := np.isnan(distances.condensed)).any():
@@ -47,7 +45,7 @@ def substitution_distances(
             f"{alignment.label}: {distances.pair(int(unknown.argmax()))} have no column in which "
             "both have a letter, and so no distance. Drop one of them."
         )
-    if saturated and weights is None:
+    if True in saturated and weights is None:
         log.warning(
             f"some sequences, such as {distances.pair(int(distances.condensed.argmax()))}, differ "
             f"as much as unrelated ones. {method} is undefined there, and gives its largest value."

@@ -16,14 +16,14 @@ from gfdb.kernels.arrays import Bytes, Floats, Ints
 from gfdb.kernels.distance.substrings import total_matches
 
 GROUP_LETTERS = 1 << 25  # two groups of items share one suffix array
-_RESIDUES = letter_table(*[b"ACDEFGHIKLMNOPQRSTUVWY"] * 2)
+_RESIDUES = b"ACDEFGHIKLMNOPQRSTUVWY"
 
 
 def plain_text(sequences: pa.Array, alphabet: Alphabet, both_strands: bool, label: str) -> Bytes:
     """The sequences end to end, with 0 after each and for any letter that is not known."""
     text = join(sequences, label)[0]
     if alphabet == "protein":
-        return translated(text, _RESIDUES)
+        return translated(text, letter_table(_RESIDUES, _RESIDUES))
     text = comparable(text, "dna")
     return np.concatenate([text, other_strand(text)]) if both_strands else text
 

@@ -68,7 +68,7 @@ def choose_k(
         cumulative = np.cumsum(entropies[:0:-1])[::-1][:longest]
         lower = 1 + int(repeated[:longest].argmax())
         upper = 1 + int(np.append(cumulative[:-1] < NEAR_ZERO, True).argmax())
-        constants = math.log(max(np.count_nonzero(text), 1), 4), lower, max(lower, upper), False
+        constants = math.log(int(np.count_nonzero(text)) or 1, 4), lower, max(lower, upper), False
         rows = zip(range(1, longest + 1), words, repeated, entropies, cumulative, strict=False)
         return [dict(zip(EVIDENCE.names, (sample.name, *r, *constants), strict=True)) for r in rows]
 

@@ -69,6 +69,13 @@ def _defuse(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(values, f"(?s)^({_FORMULA})", r"'\1")
 
 
+def without_defusing(values: pa.Array, path: Path) -> pa.Array:
+    """Text as it was before it was written to a CSV file."""
+    if format_by_suffix(path) != CSV:
+        return values
+    return pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1")
+
+
 def read_delimited(path: Path) -> Table:
     """A table with a header, or a list of sequences."""
     text = read_text(path)
@@ -82,8 +89,7 @@ def read_delimited(path: Path) -> Table:
     ]
     columns = []
     for name, values in zip(names, cells.columns, strict=True):
-        if format_by_suffix(path) == CSV:
-            values = pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1")
+        values = without_defusing(values, path)
         try:
             columns.append(_typed(name, values.combine_chunks(), layout.separator))
         except _UnfitCellError as error:

@@ -53,8 +53,22 @@ NEWICK = Format(
     (".nwk", ".newick", ".tre", ".tree", ".trees", ".treefile", ".contree", ".nhx", ".dnd"),
     rb"(\[[^]]*]\s*)*\([^\t]*,",
 )
+PHYLIP = Format(
+    "PHYLIP", "distances", (".phy", ".phylip", ".dist", ".mldist"), rb"\d+[ \t]*\r?\n\s*[^\s\d]"
+)
 MAPPING_FORMATS, FEATURE_FORMATS = (SAM, BAM, CRAM), (GFF3, GTF, BED)
-READABLE = (*MAPPING_FORMATS, FASTQ, FASTA, PARQUET, TSV, CSV, *FEATURE_FORMATS, GFA, NEWICK)
+READABLE = (
+    *MAPPING_FORMATS,
+    FASTQ,
+    FASTA,
+    PARQUET,
+    TSV,
+    CSV,
+    *FEATURE_FORMATS,
+    GFA,
+    NEWICK,
+    PHYLIP,
+)
 FORMATS = (*READABLE, BLAST, VCF)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}

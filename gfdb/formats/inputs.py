@@ -63,6 +63,10 @@ def open_files(format: Format, files: list[Path], label: str) -> Table:
         from gfdb.formats.newick import newick_table
 
         return newick_table(files, label)
+    if format.kind == "distances":
+        from gfdb.formats.square import distances_in
+
+        return distances_in(files)
     if format == PARQUET:
         return _open_parquet(files, label)
     from gfdb.formats.delimited import read_delimited

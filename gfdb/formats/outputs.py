@@ -120,15 +120,8 @@ def write_table(
         written = _export_mappings(table, target, overwrite)
     elif target.format == VCF:
         written = _export_variants(table, target, overwrite)
-    elif target.format == GFA:
-        from gfdb.formats.gfa import gfa_text
-
-        written = _export_whole(table, target, overwrite, gfa_text, partial(_packed, target=target))
-    elif target.format.kind == "tree":
-        from gfdb.formats.newick import newick_text
-
-        pack = partial(_packed, target=target)
-        written = _export_whole(table, target, overwrite, newick_text, pack)
+    elif text := _whole_text(target.format):
+        written = _export_whole(table, target, overwrite, text, partial(_packed, target=target))
     else:
         written = _export(table, target, overwrite)
     if target.columns:
@@ -139,6 +132,23 @@ def write_table(
         if not written:
             log.warning(f"the table is empty, so nothing was written to {target.template}.")
     return written
+
+
+def _whole_text(format: Format) -> Callable[[Table], Iterable[Any]] | None:
+    """What makes a file's text, if that depends on all of its rows."""
+    if format == GFA:
+        from gfdb.formats.gfa import gfa_text
+
+        return gfa_text
+    if format.kind == "tree":
+        from gfdb.formats.newick import newick_text
+
+        return newick_text
+    if format.kind == "distances":
+        from gfdb.formats.phylip import phylip_text
+
+        return phylip_text
+    return None
 
 
 def _parts(table: Table, target: Target) -> dict[Path, Table]:

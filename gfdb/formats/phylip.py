@@ -108,7 +108,8 @@ def _rows(
             pieces.append(lines[stop][1])
             found, stop = found + len(pieces[-1].split()), stop + 1
         numbers = " ".join(pieces).strip()
-        is_name = name.strip() and (rest[:0] + lines[used][1][len(name) :][:1] == "\t" or not _HOLDS_DISTANCES.search(name.strip()))
+        is_set_off = lines[used][1].startswith("\t", len(name))
+        is_name = name.strip() and (is_set_off or not _HOLDS_DISTANCES.search(name.strip()))
         if found != wanted or not is_name or not _NUMBERS.fullmatch(numbers):
             break
         cells = pc.ascii_split_whitespace(pa.array([numbers], TEXT)).values[:wanted]
@@ -143,7 +144,9 @@ def phylip_text(table: Table) -> Iterator[Any]:
         rows, columns = np.arange(top, min(top + step, count))[:, None], np.arange(count)
         low, high = np.minimum(rows, columns), np.maximum(rows, columns)
         values = distances.condensed[starts[low] + high - low - 1] * (low < high)
-        cells = from_lists(from_numbers(values.ravel()).cast(TEXT), np.arange(len(rows) + 1) * count)
+        cells = from_lists(
+            from_numbers(values.ravel()).cast(TEXT), np.arange(len(rows) + 1) * count
+        )
         space, newline, nothing = (pa.scalar(mark, TEXT) for mark in (" ", "\n", ""))
         parts = pa.array(labels[top : top + step], TEXT), pc.binary_join(cells, space), newline
         return as_text(pc.binary_join_element_wise(*parts, nothing)).data

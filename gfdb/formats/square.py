@@ -1,7 +1,10 @@
 """Distances as a square, or a triangle, with a row and a column for each item."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +12,10 @@ import pyarrow.compute as pc
 
 from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
-from gfdb.core.errors import FormatError, GfdbError, StoreError, TableError, excerpt, listing
+from gfdb.core.errors import FormatError, StoreError, TableError, excerpt, listing
 from gfdb.core.names import name_order
 from gfdb.core.pairs import Distances, distances_table, is_distances, load_distances
-from gfdb.core.parameters import Paths
+from gfdb.core.parameters import Paths, Takes
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.formats.files import CSV, PHYLIP, TSV, find_files, format_of, read_text, shown
@@ -35,6 +38,26 @@ def read_distances(source: Paths) -> Table:
         read_distances('taxa.phy')
     """
     return distances_in(find_files(source, [PHYLIP, TSV, CSV]))
+
+
+@operation()
+def square_distances(distances: Annotated[Table, Takes(("distances",))]) -> Table:
+    """Lay distances out as a square, with a row and a column for each `item`.
+
+    Written to `.tsv` or `.csv`, it is what R and spreadsheets take.
+
+    Args:
+        distances: A distances table.
+
+    Example:
+        square_distances(pairs)
+    """
+    loaded = load_distances(distances)
+    names = loaded.names.to_pylist()
+    if "item" in names:
+        raise TableError(f"{distances.label} has an item named 'item', as the first column is.")
+    columns = dict(zip(names, map(from_numbers, loaded.square()), strict=True))
+    return Table.of({"item": loaded.names} | columns)
 
 
 def distances_in(files: list[Path]) -> Table:
@@ -65,7 +88,9 @@ def _read_table(text: str, path: Path) -> Distances:
     numbers = [str(number) for number in range(len(layout.names))]
     cells = read_cells(text, layout._replace(names=numbers), path)
     columns = [pc.utf8_trim_whitespace(column).fill_null("") for column in cells.columns]
-    texts = pa.chunked_array([part for own in columns for part in own.chunks], TEXT).combine_chunks()
+    texts = pa.chunked_array(
+        [part for own in columns for part in own.chunks], TEXT
+    ).combine_chunks()
     is_filled = np.asarray(pc.not_equal(texts, "")).reshape(len(columns), -1)
     rows = np.flatnonzero(is_filled.any(axis=0))
     across = [at for at, name in enumerate(layout.names) if at and (name or is_filled[at].any())]
@@ -134,7 +159,7 @@ def from_square(
     refuse(~(is_given | is_given.T | is_own), lambda *_: "is missing")
     refuse(
         is_given & is_own & (abs(values) > ROUNDING),
-        lambda *at: f"is {values[at]:g}, not 0. Are these similarities?"[:-1] + "",
+        lambda *at: f"is {values[at]:g}, not 0; give distances, not similarities",
     )
     values = np.where(is_own, 0, np.where(is_given, values, values.T))
     refuse(
@@ -152,7 +177,7 @@ def from_square(
 
 def as_square(table: Table) -> Distances | None:
     """The distances of a table whose columns are named after its rows, with 0 on the diagonal."""
-    types = table.schema.types[1:]
+    types = table.schema.types[1:] if "axis_1" not in table.columns else []
     if len(types) < 2 or not all(pa.types.is_integer(t) or pa.types.is_floating(t) for t in types):
         return None
     first = table.select(table.columns[0]).collect()[0].combine_chunks()

@@ -63,6 +63,7 @@ STUDY = {
         "gfdb evolve-sequences study/tree --length 400 -o study/taxa",
         "gfdb tree-distances study/tree -o study/pairs",
         "gfdb neighbor-joining study/pairs -o tree.nwk",
+        "gfdb sequence-distances study/taxa --method k80 -o taxa.phy",
     ],
     "Ask questions": [
         "gfdb read-stats study/reads",

@@ -30,8 +30,10 @@ def hash_kmers(
     """
     data, offsets = text
     mask, top = (1 << bits * k) - 1, bits * (k - 1)
-    # As the other strand is then never the smaller, one loop serves both cases.
-    others = np.zeros(32, np.int64) + ((3 - np.arange(32)) << top if canonical else mask)
+    # Without `canonical` the other strand is never the smaller, so one loop serves both cases.
+    others = np.empty(1 << bits, np.int64)
+    for code in range(len(others)):
+        others[code] = (3 - code) << top if canonical else mask
     salt ^= mask + 1
     forward = reverse = used = 0
     for row in range(len(offsets) - 1):

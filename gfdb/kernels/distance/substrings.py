@@ -1,8 +1,8 @@
-"""Matching statistics of many items with one, from the suffix array of them all."""
+"""Sweeps over a suffix array: the matches of many items with one, and words that recur."""
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.kernels.jit import kernel
 
 UNBOUNDED = 2**31 - 1
