@@ -25,6 +25,8 @@ JOBS = [
     "coverage",
     "assembly",
     "assembly_accuracy",
+    "distances",
+    "distance_accuracy",
 ]
 
 

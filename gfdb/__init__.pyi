@@ -81,6 +81,13 @@ def call_variants(mappings: Any, reference: Any, *, ploidy: int = 2, min_quality
     """Call each sample's SNPs and short indels, with a quality and a genotype."""
 
 @overload
+def choose_k(sequences: Any, *, max_k: int | None = None, by: Literal['sample', 'sequence'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the evidence for each k-mer length in each item, and mark the one that is `chosen`."""
+@overload
+def choose_k(sequences: Any, *, max_k: int | None = None, by: Literal['sample', 'sequence'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the evidence for each k-mer length in each item, and mark the one that is `chosen`."""
+
+@overload
 def common_ancestor(tree: Any, *, names: str | Sequence[str], out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give a tree's row for the most recent common ancestor of some leaves."""
 @overload
@@ -720,6 +727,13 @@ def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded
     """Estimate each transcript's fragments and TPM in each sample, zeros included."""
 
 @overload
+def read_distances(source: _Path | Sequence[_Path], *, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read distances from a PHYLIP file, or from a square table in TSV or CSV."""
+@overload
+def read_distances(source: _Path | Sequence[_Path], *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read distances from a PHYLIP file, or from a square table in TSV or CSV."""
+
+@overload
 def read_fasta(source: _Path | Sequence[_Path], *, sample: str | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read FASTA files as a sequences table."""
 @overload
@@ -833,6 +847,13 @@ def seed_length(read_length: Any, errors: Any) -> Any:
     """The longest exact seed that a read must hold: `read_length // (errors + 1)`."""
 
 @overload
+def sequence_distances(sequences: Any, *, method: Literal['mash', 'jaccard', 'js', 'sqrt_js', 'acs', 'ncd', 'edit', 'alignment', 'p', 'jc69', 'k80'] = 'mash', k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int | None = None, exact: bool = False, min_count: int | None = None, max_count: int | None = None, min_entropy: float = 0.0, canonical: bool = True, corrected: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the distance between each two genomes, genes, proteins or sets of reads."""
+@overload
+def sequence_distances(sequences: Any, *, method: Literal['mash', 'jaccard', 'js', 'sqrt_js', 'acs', 'ncd', 'edit', 'alignment', 'p', 'jc69', 'k80'] = 'mash', k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int | None = None, exact: bool = False, min_count: int | None = None, max_count: int | None = None, min_entropy: float = 0.0, canonical: bool = True, corrected: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the distance between each two genomes, genes, proteins or sets of reads."""
+
+@overload
 def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give the k-mers that samples share, with the number of `samples` and their total `count`."""
 @overload
@@ -880,6 +901,20 @@ def simulate_tree(*, leaves: int = 20, method: Literal['yule', 'coalescent'] = '
 @overload
 def simulate_tree(*, leaves: int = 20, method: Literal['yule', 'coalescent'] = 'yule', height: float = 0.1, clock_deviation: float = 0.0, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Make a random rooted binary tree, whose leaves are t1, t2 and so on."""
+
+@overload
+def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Keep a sample of each item's k-mers, which `sequence_distances` takes in its place."""
+@overload
+def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Keep a sample of each item's k-mers, which `sequence_distances` takes in its place."""
+
+@overload
+def square_distances(distances: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Lay distances out as a square, with a row and a column for each `item`."""
+@overload
+def square_distances(distances: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Lay distances out as a square, with a row and a column for each `item`."""
 
 @overload
 def stranded_kmer(bases: Expr) -> Expr:

@@ -285,7 +285,7 @@ def test_replicates_scatter_around_the_distances(method):
 
     values, expected = replicates(1), measured(taxa, method=method)
     assert (abs(values.mean(axis=0) - expected) < values.std(axis=0)).all()
-    assert (values.std(axis=0) < expected / 2).all()
+    assert (values.std(axis=0) < expected / 5 + 0.001).all()
     assert (replicates(1) == values).all()
     assert (replicates(2) != values).any()
 

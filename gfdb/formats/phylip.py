@@ -1,6 +1,5 @@
 """PHYLIP's distance files: the number of items, and then each one's name and distances."""
 
-import itertools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -77,16 +76,18 @@ def read_phylip(text: str, label: str) -> Distances:
     count = int(header[1])
     numbered = enumerate(text[header.end() :].split("\n"), header[0].count("\n") + 1)
     lines = [(number, line.rstrip()) for number, line in numbered if line.strip()]
-    best: tuple[list[Row], int] = [], 0
-    for shape, style in itertools.product(SHAPES, STYLES):
-        rows, used = _rows(lines, count, shape, style)
-        if len(rows) == count and used == len(lines):
-            return _distances(rows, shape, label)
-        best = max(best, (rows, used), key=lambda attempt: len(attempt[0]))
-    rows, used = best
+    attempts = []
+    for order, shape in enumerate(SHAPES):
+        for style in STYLES:
+            rows, used = _rows(lines, count, shape, style)
+            if len(rows) == count and used == len(lines):
+                return _distances(rows, shape, label)
+            attempts.append((len(rows) > 0, -order, len(rows), used))
+    # The fault is where the first shape that fits a row stops fitting.
+    *_, fitting, used = max(attempts)
     if used == len(lines):
-        raise FormatError(f"{label} ends after {len(rows):,} of its {count:,} rows.")
-    fault = "is more than" if len(rows) == count else f"does not fit as row {len(rows) + 1:,} of"
+        raise FormatError(f"{label} ends after {fitting:,} of its {count:,} rows.")
+    fault = "is more than" if fitting == count else f"does not fit as row {fitting + 1:,} of"
     number, line = lines[used]
     raise FormatError(
         f"{label}, line {number}: {excerpt(line)} {fault} the {count:,} that the file announces. "

@@ -54,6 +54,8 @@ def square_distances(distances: Annotated[Table, Takes(("distances",))]) -> Tabl
     """
     loaded = load_distances(distances)
     names = loaded.names.to_pylist()
+    if not names:
+        raise TableError(f"{distances.label} holds no distances.")
     if "item" in names:
         raise TableError(f"{distances.label} has an item named 'item', as the first column is.")
     columns = dict(zip(names, map(from_numbers, loaded.square()), strict=True))
