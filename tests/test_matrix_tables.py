@@ -4,12 +4,15 @@ import itertools
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from scipy.spatial.distance import pdist
 
 from gfdb import TableError
 from gfdb.core.matrices import load_matrix, matrix_table
-from gfdb.core.pairs import distances_table, load_distances
+from gfdb.core.pairs import Distances, distances_table, load_distances
+from gfdb.formats.inputs import open_paths
 from gfdb.frontends.frames import from_frame, to_frame
 
 
@@ -91,3 +94,25 @@ def test_distances_once_or_both_ways_give_scipys_order(count):
 def test_unfit_distances_are_refused(a, b, distance, message):
     with pytest.raises(TableError, match=message):
         load_distances(table({"a": list(a), "b": list(b), "distance": distance}))
+
+
+@pytest.mark.parametrize("form", ["shared text", "copies", "arrow", "categorical", "parquet"])
+def test_names_are_told_apart_in_every_layout(form, tmp_path):
+    """Names of all lengths differ in one letter, at any place; the first is filtered out."""
+    names = ["x" * at + "y" + "x" * (size - at) for size in range(27) for at in range(size + 1)]
+    names = pa.array(sorted(names), pa.large_string())
+    given = Distances(names, np.random.default_rng(0).random(len(names) * (len(names) - 1) // 2))
+    frame = to_frame(distances_table(given)).rechunk()
+    if form == "copies":
+        frame = frame.with_columns(pl.col("a", "b").str.to_lowercase())
+    if form in ("categorical", "parquet"):
+        frame = frame.with_columns(pl.col("a", "b").cast(pl.Categorical))
+    frame = frame[len(names) - 1 :]
+    if form == "parquet":
+        pq.write_table(frame.to_arrow(), tmp_path / "pairs.parquet", store_schema=False)
+        found = load_distances(open_paths([str(tmp_path / "pairs.parquet")]))
+    else:
+        found = load_distances(from_frame(frame.to_arrow() if form == "arrow" else frame, "it"))
+    places = [names.to_pylist().index(name) for name in found.names.to_pylist()]
+    assert sorted(places) == list(range(1, len(names)))
+    assert np.array_equal(found.square(), given.square()[places][:, places])

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gfdb.core.columns import from_numbers, read_only
 from gfdb.core.errors import TableError, excerpt, listing
 from gfdb.core.executor import parallel_map
+from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT, VIEWS
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Floats, Ints
@@ -80,7 +81,7 @@ class Speller:
 
 
 def _view_words(column: pa.Array) -> Array:
-    words = np.frombuffer(column.buffers()[1], np.uint64, 2 * len(column), 16 * column.offset)
+    words = np.frombuffer(column.buffers()[1], np.int64, 2 * len(column), 16 * column.offset)
     return words.reshape(-1, 2)
 
 
@@ -103,13 +104,16 @@ class Triples:
             table = table.require(kind, *columns)
 
         def encode(batch: pa.RecordBatch) -> tuple[Coded, Coded, Floats]:
-            for name in columns[:2]:
-                if batch[name].null_count:
-                    raise TableError(f"{table.label}: column {name} has NULLs; filter them out.")
             values = batch[2].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            return _roughly_coded(batch[0]), _roughly_coded(batch[1]), values
+            return side(batch, columns[0]), side(batch, columns[1]), values
 
-        self._parts = list(parallel_map(encode, table.batches(columns, keep_views=True)))
+        def side(batch: pa.RecordBatch, name: str) -> Coded:
+            if batch[name].null_count or (found := _roughly_coded(batch[name])).names.null_count:
+                raise TableError(f"{table.label}: column {name} has NULLs; filter them out.")
+            return found
+
+        batches = table.batches(columns, keep_views=True, keep_dictionaries=True)
+        self._parts = list(parallel_map(encode, batches))
         self.count = sum(len(part[2]) for part in self._parts)
         first = [part[0].names for part in self._parts]
         second = [part[1].names for part in self._parts]
@@ -149,16 +153,30 @@ class Triples:
 
 def _roughly_coded(column: pa.Array) -> Coded:
     """Names in no order, which may repeat."""
-    if column.type == VIEWS and len(column) >= LEAST_ROWS_FOR_KERNEL:
-        from gfdb.kernels.names import number_views
-
-        codes, firsts = np.empty(len(column), np.int32), np.empty(len(column), np.int64)
-        count = number_views(read_only(_view_words(column)), codes, firsts)
-        names = _take_views(column, firsts[:count]).cast(TEXT)
+    if pa.types.is_dictionary(column.type):
+        names, codes = column.dictionary.cast(TEXT), np.asarray(column.indices)
+        is_used = np.zeros(len(names), np.bool_)
+        is_used[codes] = True
+        if not is_used.all():
+            names, codes = names.filter(is_used), (np.cumsum(is_used) - 1).take(codes)
+    elif column.type == VIEWS and len(column) >= LEAST_ROWS_FOR_KERNEL:
+        names, codes = _coded_views(column)
     else:
         encoded = column.cast(TEXT).dictionary_encode()
         names, codes = encoded.dictionary, np.asarray(encoded.indices)
     return Coded(names, codes.astype(np.min_scalar_type(len(names))))
+
+
+def _coded_views(column: pa.Array) -> Coded:
+    from gfdb.kernels.names import number_views
+
+    texts = column.buffers()[2:]
+    addresses = np.array([text.address if text else 0 for text in texts], np.int64)
+    # Where rows share their text, as a `Speller`'s do, the views alone tell them apart.
+    by_text = sum(text.size for text in texts if text) > len(column)
+    codes, firsts = empty(len(column), np.int32), empty(len(column), np.int64)
+    count = number_views(read_only(_view_words(column)), addresses, by_text, codes, firsts)
+    return Coded(_take_views(column, firsts[:count]).cast(TEXT), codes)
 
 
 def _merged(lists: list[pa.Array]) -> tuple[pa.Array, list[Array]]:

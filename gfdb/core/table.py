@@ -63,19 +63,33 @@ class Table:
     def columns(self) -> list[str]:
         return list(self.schema.names)
 
-    def batches(self, columns: Sequence[str] | None = None, keep_views: bool = False) -> Batches:
+    def batches(
+        self,
+        columns: Sequence[str] | None = None,
+        keep_views: bool = False,
+        keep_dictionaries: bool = False,
+    ) -> Batches:
         """Batches of just these columns, in the schema's types, none empty and none huge.
 
-        With `keep_views`, text that the source has as string views, as polars does, stays so.
+        With `keep_views`, text that the source has as string views, as polars does, stays so. With
+        `keep_dictionaries`, so does text that it has as a dictionary, as Parquet does.
         """
         names = self.columns if columns is None else list(columns)
         schema = pa.schema([self.schema.field(name) for name in names])
-        for batch in self.scan(names):
+        scan = self.scan
+        if keep_dictionaries:
+            scan = getattr(scan, "with_dictionaries", scan)
+
+        def is_kept(has: pa.DataType, usual: pa.DataType) -> bool:
+            is_coded = keep_dictionaries and usual == TEXT and pa.types.is_dictionary(has)
+            return bool(is_coded or (keep_views and has == VIEWS))
+
+        for batch in scan(names):
             batch = batch.select(names)
             wanted = schema
-            if keep_views:
+            if keep_views or keep_dictionaries:
                 pairs = zip(batch.schema, schema, strict=True)
-                wanted = pa.schema(has if has.type == VIEWS else usual for has, usual in pairs)
+                wanted = pa.schema(a if is_kept(a.type, b.type) else b for a, b in pairs)
             if batch.schema != wanted:
                 batch = batch.cast(wanted)
             pieces = round(batch.nbytes / BATCH_BYTES) or 1

@@ -1,33 +1,78 @@
-"""Tells equal names apart by Arrow's 16-byte string views, without reading their text."""
+"""Tells equal names apart in a column of Arrow's 16-byte string views.
+
+A view is two words. The first has the length in its low half. Up to 12 letters lie in the view;
+for more, the second word has a buffer's number in its low half, and an offset in its high half.
+"""
+
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
-from gfdb.kernels.arrays import Array, Ints
-from gfdb.kernels.jit import kernel
+from gfdb.kernels.arrays import Array, Ints, as_int
+from gfdb.kernels.jit import inline, intrinsic, kernel
 
 SLOT_BITS = 17
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+LONGEST_INLINE = 12
+_ODD = 0x1E3779B97F4A7C15
+_LOW_HALF = 0xFFFFFFFF
+
+
+@intrinsic
+def _word_at(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(64)
+        return builder.load(builder.inttoptr(values[0], word.as_pointer()), align=1, typ=word)
+
+    return types.int64(types.int64), emit
+
+
+@inline
+def _mixed(state: int, word: int) -> int:
+    product = (state ^ word) * _ODD
+    return product ^ product >> 32
+
+
+@inline
+def _is_named(seen: Ints, code: int, low: int, high: int, length: int) -> bool:
+    """`high` is the address of the text if there is a `length` of it to compare."""
+    if code < 0 or seen[np.uint64(code), 0] != low:
+        return False
+    other = seen[np.uint64(code), 1]
+    if other == high or not length:
+        return bool(other == high)
+    difference = _word_at(high + length - 8) ^ _word_at(other + length - 8)
+    for at in range(4, length - 8, 8):  # the first four letters are in `low`
+        difference |= _word_at(high + at) ^ _word_at(other + at)
+    return not difference
 
 
 @kernel
-def number_views(views: Array, codes: Array, firsts: Ints) -> int:
-    """Give each row of `views` (two uint64 each) a code, and each code its first row.
+def number_views(views: Ints, buffers: Ints, by_text: bool, codes: Array, firsts: Ints) -> int:
+    """Give each row of `views` a code, and each code its first row. `buffers` are addresses.
 
-    Rows with one code have one view. A view may get several codes: when two share a slot, the
-    later one takes it over. Returns how many codes there are.
+    Rows with one code have one name. A name may get several codes: when two share a slot, the
+    later one takes it over; and copies of a long one are only known `by_text`. Returns how many
+    codes there are.
     """
     slots = np.full(1 << SLOT_BITS, -1, np.int32)
-    seen = np.empty((len(views), 2), np.uint64)
+    seen = np.empty((len(views), 2), np.int64)
     count = 0
     for row in range(len(views)):
-        low, high = views[row, 0], views[row, 1]
-        mixed = (low * _ODD ^ low >> np.uint64(32) ^ high) * _ODD
-        slot = (mixed ^ mixed >> np.uint64(32)) * _ODD >> np.uint64(64 - SLOT_BITS)
-        code = slots[slot]
-        if code < 0 or seen[code, 0] != low or seen[code, 1] != high:
+        low, high, length = views[row, 0], views[row, 1], as_int(0)
+        state, last = _mixed(as_int(0), low), high
+        if by_text and low & _LOW_HALF > LONGEST_INLINE:
+            length, high = low & _LOW_HALF, buffers[high & _LOW_HALF] + (high >> 32)
+            for at in range(4, length - 8, 8):
+                state = _mixed(state, _word_at(high + at))
+            last = _word_at(high + length - 8)
+        slot = np.uint64(_mixed(state, last) * _ODD) >> np.uint64(64 - SLOT_BITS)
+        code = as_int(slots[slot])
+        if not _is_named(seen, code, low, high, length):
             other = slot ^ np.uint64(1)  # a second chance keeps two common names from feuding
-            code = slots[other]
-            if code < 0 or seen[code, 0] != low or seen[code, 1] != high:
+            code = as_int(slots[other])
+            if not _is_named(seen, code, low, high, length):
                 code = slots[slot if slots[slot] < 0 else other] = count
                 seen[count, 0], seen[count, 1], firsts[count] = low, high, row
                 count += 1

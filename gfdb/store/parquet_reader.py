@@ -41,8 +41,10 @@ class ParquetFile:
             self.schema = plain_schema(self.metadata.schema.to_arrow_schema())
         self.footer: Footer = read_footer(self.metadata.metadata, str(path))
 
-    def read(self, group: int, columns: list[str]) -> Batches:
+    def read(self, group: int, columns: list[str], keep_dictionaries: bool = False) -> Batches:
         described = self.metadata.row_group(group)
+        chunks = map(described.column, range(described.num_columns) if keep_dictionaries else ())
+        coded = [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page]
         pieces = max(described.total_byte_size // BATCH_BYTES, 1) if self.is_huge(group) else 1
         with (
             self._reporting(),
@@ -50,7 +52,8 @@ class ParquetFile:
                 self.path,
                 metadata=self.metadata,
                 page_checksum_verification=True,
-                binary_type=pa.large_binary(),
+                read_dictionary=coded,
+                binary_type=None if coded else pa.large_binary(),  # it would undo dictionaries
             ) as file,
         ):
             if file_version(self.path) != self._identity:
@@ -159,12 +162,20 @@ def _size(group: _Group) -> int:
 
 
 def _table(schema: pa.Schema, groups: list[_Group], label: str) -> Table:
-    def scan(columns: list[str]) -> Batches:
+    return Table(schema, _Scan(groups, label), label, is_cheap=True)
+
+
+class _Scan(NamedTuple):
+    groups: list[_Group]
+    label: str
+
+    def __call__(self, columns: list[str], keep_dictionaries: bool = False) -> Batches:
         def read(group: _Group) -> Batches | list[pa.RecordBatch]:
-            batches = group.file.read(group.number, columns)
+            batches = group.file.read(group.number, columns, keep_dictionaries)
             return batches if group.file.is_huge(group.number) else list(batches)
 
-        loaded = tracked(parallel_map(read, groups), f"reading {label}", len(groups))
+        loaded = tracked(parallel_map(read, self.groups), f"reading {self.label}", len(self.groups))
         return itertools.chain.from_iterable(loaded)
 
-    return Table(schema, scan, label, is_cheap=True)
+    def with_dictionaries(self, columns: list[str]) -> Batches:
+        return self(columns, keep_dictionaries=True)
