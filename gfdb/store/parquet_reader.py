@@ -4,7 +4,7 @@ import itertools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -165,7 +165,8 @@ def _table(schema: pa.Schema, groups: list[_Group], label: str) -> Table:
     return Table(schema, _Scan(groups, label), label, is_cheap=True)
 
 
-class _Scan(NamedTuple):
+@dataclass(frozen=True)
+class _Scan:
     groups: list[_Group]
     label: str
 
