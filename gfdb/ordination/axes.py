@@ -1,11 +1,13 @@
-"""What all ordinations share: the signs of axes, how many there are, and their variance."""
+"""What all ordinations share: the signs of axes, how many there are, and their tables."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
+import pyarrow as pa
 
-from gfdb.core.columns import from_numbers
-from gfdb.core.errors import log
+from gfdb.core.columns import from_numbers, repeated
+from gfdb.core.errors import TableError, log
+from gfdb.core.matrices import Matrix, embedding_table
 from gfdb.core.parameters import About, Within
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Floats
@@ -13,6 +15,7 @@ from gfdb.kernels.arrays import Array, Floats
 TIE = 1e-6  # coordinates this close are equally far out, so that rounding flips no axis
 
 Components = Annotated[int, Within(1), About("How many axes to give.")]
+Iterations = Annotated[int, Within(1), About("The most steps to take.")]
 
 
 def axis_signs(coordinates: Array) -> Floats:
@@ -34,9 +37,35 @@ def axes_within(components: int, most: int, label: str) -> int:
     return min(components, most)
 
 
-def variance_table(variances: Floats, total: float, name: str = "variance") -> Table:
+def non_negative(matrix: Matrix, method: str) -> Matrix:
+    """The matrix, if it has amounts: all known, none below zero, and some above."""
+    if matrix.complete().stored.min(initial=0) < 0:
+        raise TableError(
+            f"{matrix.label} has a negative value at {matrix.cell(int(matrix.stored.argmin()))}. "
+            f"{method} needs amounts such as counts, not centred values or log ratios."
+        )
+    if not matrix.stored.any():
+        raise TableError(f"{matrix.label} holds nothing but zeros.")
+    return matrix
+
+
+def numbers_table(**columns: Any) -> Table:
+    """From arrays of numbers, or from single numbers for a table of one row."""
+    return Table.of({name: np.atleast_1d(one) for name, one in columns.items()})
+
+
+def variance_table(variances: Floats, total: float, name: str = "variance", **more: Array) -> Table:
     """Each axis with its variance, and its share of the total."""
     explained = variances / (total or 1)
-    columns = {"axis": np.arange(1, len(variances) + 1), name: variances, "explained": explained}
-    columns["cumulative"] = explained.cumsum()
-    return Table.of({name: from_numbers(values) for name, values in columns.items()})
+    first = {"axis": np.arange(1, len(variances) + 1), name: variances}
+    return numbers_table(**first, explained=explained, cumulative=explained.cumsum(), **more)
+
+
+def loadings_table(features: pa.Array, loadings: Floats, by: str, **more: Floats | str) -> Table:
+    """What was measured of the items, with its axes and some more columns."""
+    table = embedding_table(features, loadings, "feature" if by == "sample" else "sample").collect()
+    for name, values in more.items():
+        is_text = isinstance(values, str)
+        column = repeated(str(values), len(table)) if is_text else from_numbers(np.asarray(values))
+        table = table.append_column(name, column)
+    return Table.of(table)

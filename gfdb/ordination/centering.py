@@ -1,11 +1,12 @@
 """A matrix that is centred only as it is used, so that a sparse one stays sparse.
 
-Work is cut into fixed blocks and summed in their order: under `library_threads(1)`, every result
+Work is cut into fixed blocks and summed in their order: under `one_blas_thread`, every result
 is the same to the last bit on any number of threads.
 """
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +26,20 @@ DENSEST_FOR_KERNELS = 0.2  # above this, BLAS on filled blocks is faster
 CONSTANT = 1e-14  # a spread below this share of the mean is rounding
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    """As `library_threads(1)`, and cheap enough to nest."""
+    limit: AbstractContextManager[object] = _blas().limit(limits=1)
+    return limit
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (only a library that is loaded can be limited)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 class Moments(NamedTuple):
     """Each column's mean and standard deviation (by n - 1); the latter is 0 if it is constant."""
 
@@ -35,7 +50,7 @@ class Moments(NamedTuple):
 def column_moments(values: Any) -> Moments:
     height, width = values.shape
     centers = np.asarray(values.sum(axis=0)) / height
-    shifted = Shifted(values, np.ones(height), centers)
+    shifted = centered(values, centers)
     if shifted.is_thin:
         from gfdb.kernels.ordination.products import add_deviations
 
@@ -50,24 +65,21 @@ def column_moments(values: Any) -> Moments:
     return Moments(centers + sums / height, spreads)
 
 
-def centered(values: Any, centers: Floats, weights: Floats) -> "Shifted":
-    """`(values - centers) * weights`."""
-    if not (weights == 1).all():
-        values = times_columns(values, weights)
-    return Shifted(values, np.ones(values.shape[0]), centers * weights)
+def centered(values: Any, centers: Floats) -> "Shifted":
+    return Shifted(values, np.ones((values.shape[0], 1)), centers[:, None])
 
 
-def times_columns(values: Any, weights: Floats) -> Any:
-    if isinstance(values, np.ndarray):
-        return values * weights
-    weighted = weights[values.indices]
-    weighted *= values.data
-    return type(values)((weighted, values.indices, values.indptr), values.shape)
+def with_entries(values: Any, entries: Floats) -> Any:
+    """A sparse matrix with other numbers in the same places."""
+    return type(values)((entries, values.indices, values.indptr), values.shape)
 
 
 @dataclass(frozen=True)
 class Shifted:
-    """`values - outer(down, across)`, where `values` is an array or a sorted `csr_array`."""
+    """`values - down @ across.T`, where `values` is an array or a sorted `csr_array`.
+
+    `down` and `across` have few columns: for plain centring, ones and the means.
+    """
 
     values: Any
     down: Floats
@@ -99,6 +111,40 @@ class Shifted:
         turned = self.values.T if isinstance(self.values, np.ndarray) else self.values.T.tocsr()
         return Shifted(turned, self.across, self.down)
 
+    def weighted(self, columns: Floats, rows: Floats | None = None) -> "Shifted":
+        """With each column, and perhaps each row, multiplied by its weight."""
+        values, down = self.values, self.down if rows is None else self.down * rows[:, None]
+        if rows is None and (columns == 1).all():
+            return self
+        if isinstance(values, np.ndarray):
+            values = values * (columns if rows is None else np.outer(rows, columns))
+        else:
+            entries = columns[values.indices]
+            entries *= (
+                values.data if rows is None else values.data * rows.repeat(np.diff(values.indptr))
+            )
+            values = with_entries(values, entries)
+        return Shifted(values, down, self.across * columns[:, None])
+
+    def regressed(self, basis: Floats) -> tuple[Floats, "Shifted"]:
+        """Each column's coefficients on an orthonormal basis, as a row; and the residuals."""
+        fit = (basis.T @ self.values).T - self.across @ (self.down.T @ basis)
+        return fit, Shifted(
+            self.values, np.hstack([self.down, basis]), np.hstack([self.across, fit])
+        )
+
+    def squares(self) -> tuple[Floats, Floats]:
+        """The sum of squares of each row, and of each column."""
+
+        def of_block(rows: slice) -> Floats:
+            block = self.filled(rows)
+            by_row[rows] = np.einsum("ij,ij->i", block, block)
+            by_column: Floats = np.einsum("ij,ij->j", block, block)
+            return by_column
+
+        by_row = np.empty(self.shape[0])
+        return by_row, functools.reduce(np.add, parallel_map(of_block, self.blocks()))
+
     def blocks(self, least_rows: int = 1, is_filled: bool = True) -> list[slice]:
         height, width = self.shape
         step = CELLS_PER_BLOCK // width if is_filled else self._rows_of(ENTRIES_PER_BLOCK)
@@ -109,7 +155,7 @@ class Shifted:
         return int(entries * self.shape[0] // (self.values.size + self.shape[0]))
 
     def filled(self, rows: slice = slice(None)) -> Floats:
-        block, offsets = self.values[rows], np.outer(self.down[rows], self.across)
+        block, offsets = self.values[rows], np.dot(self.down[rows], self.across.T)
         block = block if isinstance(block, np.ndarray) else block.toarray()
         difference: Floats = np.subtract(block, offsets, out=offsets)
         return difference
@@ -127,7 +173,7 @@ class Shifted:
             return np.concatenate(list(parts))
         from gfdb.kernels.ordination.products import add_product
 
-        stored, product = self.sparse_rows, np.outer(self.down, -(self.across @ factor))
+        stored, product = self.sparse_rows, self.down @ -(self.across.T @ factor)
         for_each(
             lambda rows: add_product(stored, rows.start, factor, product[rows]),
             self.blocks(is_filled=False),
@@ -136,7 +182,7 @@ class Shifted:
 
     def round_trip(self, vector: Floats) -> Floats:
         """`self.T @ self @ vector`."""
-        inner, vector = self.down * -(self.across @ vector), read_only(vector)
+        inner, vector = self.down @ -(vector @ self.across), read_only(vector)
 
         def through(rows: slice) -> Floats:
             if isinstance(self.values, np.ndarray):
@@ -150,7 +196,7 @@ class Shifted:
             return outer
 
         total = sum(parallel_map(through, self.blocks(is_filled=False)))
-        product: Floats = total - (self.down @ inner) * self.across
+        product: Floats = total - self.across @ (inner @ self.down)
         return product
 
     def cross_products(self) -> Floats:
@@ -158,15 +204,15 @@ class Shifted:
         width = self.shape[1]
         if not self.is_thin:
             return self.summed(lambda block: block.T @ block, least_rows=2 * width)
-        from scipy.linalg.blas import dsyr2
+        from scipy.linalg.blas import dsyr2k
 
         from gfdb.kernels.ordination.products import add_cross_products
 
         stored, products, threads = self.sparse_rows, np.zeros((width, width)), thread_count()
         owners = np.arange(width) % threads
         for_each(lambda me: add_cross_products(stored, owners == me, products), range(threads))
-        sums = self.down @ self.values - self.across * (self.down @ self.down) / 2
-        dsyr2(-1, sums, self.across, lower=True, a=products.T, overwrite_a=True)
+        sums = (self.down.T @ self.values).T - self.across @ (self.down.T @ self.down) / 2
+        dsyr2k(-1, sums, self.across, beta=1, c=products.T, lower=True, overwrite_c=True)
         return products
 
     def triangle(self) -> Floats:

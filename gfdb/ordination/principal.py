@@ -3,18 +3,25 @@
 from typing import Annotated, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.parameters import About
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
-from gfdb.ordination.axes import Components, axes_within, axis_signs, variance_table
-from gfdb.ordination.centering import Shifted, centered, column_moments
+from gfdb.ordination.axes import (
+    Components,
+    axes_within,
+    axis_signs,
+    loadings_table,
+    oriented,
+    variance_table,
+)
+from gfdb.ordination.centering import Shifted, centered, column_moments, with_entries
 from gfdb.ordination.spectra import Solver, singular_axes
+
+FAR = 1e4  # a mean of so many standard deviations would cost sparse products their precision
 
 Scale = Annotated[bool, About("Divide each feature by its standard deviation first.")]
 
@@ -40,13 +47,21 @@ class PrincipalAxes(NamedTuple):
 
 
 def standardized(matrix: Matrix, scale: bool = False) -> Standardized:
-    centers, spreads = column_moments(matrix.at_least(2).complete().values)
+    with np.errstate(all="ignore"):
+        centers, spreads = column_moments(matrix.at_least(2).complete().values)
     if not np.isfinite(spreads).all():
         raise TableError(f"{matrix.label} has values too large to square. Rescale them.")
     scales = np.where(spreads > 0, spreads, 1) if scale else np.ones(len(spreads))
     weights = np.where((spreads == 0) & (centers != 0), 0, 1 / scales)
     total = float(((spreads / scales) ** 2).sum())
-    return Standardized(centered(matrix.values, centers, weights), centers, scales, total)
+    values, early = matrix.values, np.zeros(len(centers))
+    if (
+        matrix.is_sparse
+        and (is_far := np.abs(centers) > FAR * np.where(spreads, spreads, np.inf)).any()
+    ):
+        early = centers * is_far  # such a feature has no zeros, so centring it fills nothing
+        values = with_entries(values, values.data - early[values.indices])
+    return Standardized(centered(values, centers - early).weighted(weights), centers, scales, total)
 
 
 def principal_axes(
@@ -61,12 +76,10 @@ def principal_axes(
     return PrincipalAxes(scores, loadings * signs, sizes**2 / (height - 1), centers, scales, total)
 
 
-def loadings_table(features: pa.Array, loadings: Floats, by: str, **known: Floats) -> Table:
-    """What was measured of the items, with its axes and whatever else is `known` of it."""
-    table = embedding_table(features, loadings, "feature" if by == "sample" else "sample").collect()
-    for name, values in known.items():
-        table = table.append_column(name, from_numbers(values))
-    return Table.of(table)
+def about_principal_axes(coordinates: Floats) -> Floats:
+    """A map centred and turned so that its first axis is its longest, with signs by the rule."""
+    coordinates = coordinates - coordinates.mean(axis=0)
+    return oriented(coordinates @ np.linalg.eigh(coordinates.T @ coordinates)[1][:, ::-1])
 
 
 class Pca(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gfdb.core.executor import library_threads, thread_count
+from gfdb.core.executor import thread_count
 from gfdb.core.memory import require_memory
 from gfdb.kernels.arrays import Floats
-from gfdb.ordination.centering import Shifted
+from gfdb.ordination.centering import Shifted, one_blas_thread
 
 Solver = Literal["auto", "exact", "truncated"]
 
@@ -37,9 +37,7 @@ def singular_axes(matrix: Shifted, count: int, method: Solver = "auto") -> Singu
     tall = matrix.transposed() if is_wide else matrix
     height, width = tall.shape
     is_exact = method == "exact" or (method == "auto" and height * width**2 <= MOST_EXACT_STEPS)
-    if not is_exact:
-        import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-    with library_threads(1):
+    with one_blas_thread():
         short = _exact_vectors(tall, count) if is_exact else _leading_vectors(tall, count)
         long = tall.times(short)
     sizes = np.sqrt(np.einsum("ij,ij->j", long, long))
@@ -60,8 +58,8 @@ def _exact_vectors(tall: Shifted, count: int) -> Floats:
 
 def _leading_vectors(tall: Shifted, count: int) -> Floats:
     width = tall.shape[1]
-    if width > WIDEST_CROSS_PRODUCTS and _suits_lanczos(width, count):
-        return _lanczos(tall.round_trip, width, count)[1]
+    if width > WIDEST_CROSS_PRODUCTS and suits_lanczos(width, count):
+        return lanczos(tall.round_trip, width, count)[1]
     _require_squares(tall, 3 if tall.is_thin else 3 + 5 * thread_count())
     return leading_eigenpairs(tall.cross_products(), count)[1]
 
@@ -81,18 +79,19 @@ def leading_eigenpairs(symmetric: Floats, count: int) -> tuple[Floats, Floats]:
     from scipy.linalg.blas import dsymv
 
     size = len(symmetric)
-    with library_threads(1):
-        if _suits_lanczos(size, count):
-            return _lanczos(lambda vector: dsymv(1, symmetric.T, vector, lower=True), size, count)
+    with one_blas_thread():
+        if suits_lanczos(size, count):
+            return lanczos(lambda vector: dsymv(1, symmetric.T, vector, lower=True), size, count)
         values, vectors = eigh(symmetric.T, check_finite=False, driver="evd")
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
-def _suits_lanczos(size: int, count: int) -> bool:
+def suits_lanczos(size: int, count: int) -> bool:
     return size >= max(LEAST_SIZE_FOR_LANCZOS, SIZE_PER_LANCZOS_VECTOR * count)
 
 
-def _lanczos(times: Callable[[Floats], Floats], size: int, count: int) -> tuple[Floats, Floats]:
+def lanczos(times: Callable[[Floats], Floats], size: int, count: int) -> tuple[Floats, Floats]:
+    """Like `leading_eigenpairs`, for a matrix that is known by what it does to a vector."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     # ARPACK's tolerance is absolute for tiny values, and it cannot start on a matrix of zeros.

@@ -57,6 +57,7 @@ STUDY = {
     sum(value) FILTER (feature[5:]::INT % 3 = 0) AS axis_1,
     sum(value) FILTER (feature[5:]::INT % 3 = 1) AS axis_2
     FROM counts GROUP BY sample ORDER BY sample\"""",
+        "gfdb pca study/counts --components 3 -o study/components",
     ],
     "Evolve eight sequences along a random tree": [
         "gfdb simulate-tree --leaves 8 --height 0.2 --seed 3 -o study/tree",

@@ -1,0 +1,47 @@
+"""The stress of a map, and its gradient."""
+
+import numpy as np
+
+from gfdb.kernels.arrays import Floats
+from gfdb.kernels.float_vectors import lane_sum, multiply_add, square_root
+from gfdb.kernels.jit import kernel
+from gfdb.kernels.simd import fill, lanes_of, load, store, where
+
+PADDING = 8  # the most doubles in a vector
+
+
+@kernel
+def add_stress(
+    axes: Floats, targets: Floats, is_relative: bool, first: int, last: int, gradient: Floats
+) -> float:
+    """The sum of (distance - target) squared, over the pairs of items `first:last` with later ones.
+
+    If `is_relative`, each term is divided by its target, unless that is 0. `targets` is condensed.
+    `axes` and `gradient`, to which half the gradient is added, are axes by items. All have
+    `PADDING` finite numbers more at the end of a row.
+    """
+    count, lanes = axes.shape[1] - PADDING, lanes_of(targets)
+    pulls, places = np.empty(axes.shape[1]), np.arange(PADDING).astype(np.float64)
+    zeros, stress = fill(targets, 0.0), fill(targets, 0.0)
+    for item in range(first, last):
+        pairs = item * (2 * count - item - 1) // 2 - item - 1
+        pulls[item:] = 0
+        for axis in range(len(axes)):
+            along = axes[axis]
+            for other in range(item + 1, count, lanes):
+                step = load(along, other) - along[item]
+                store(pulls, other, multiply_add(step, step, load(pulls, other)))
+        for other in range(item + 1, count, lanes):
+            distance, target = square_root(load(pulls, other)), load(targets, pairs + other)
+            error = where(load(places, 0) < float(count - other), distance - target, 0.0)
+            weighted = where(target > 0.0, error / target, 0.0) if is_relative else error
+            stress = multiply_add(error, weighted, stress)
+            store(pulls, other, where(distance > 0.0, weighted / distance, 0.0))
+        for axis in range(len(axes)):
+            along, slopes, total = axes[axis], gradient[axis], zeros
+            for other in range(item + 1, count, lanes):
+                force = (load(along, other) - along[item]) * load(pulls, other)
+                store(slopes, other, load(slopes, other) + force)
+                total = total + force
+            slopes[item] -= lane_sum(total)
+    return float(lane_sum(stress))

@@ -1,0 +1,177 @@
+"""Principal coordinates: of distances (Gower 1966), or of a kernel's similarities."""
+
+from dataclasses import replace
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.declaration import operation
+from gfdb.core.errors import TableError
+from gfdb.core.executor import for_each
+from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
+from gfdb.core.memory import require_memory
+from gfdb.core.pairs import Distances, is_distances
+from gfdb.core.parameters import Count, Within
+from gfdb.core.table import Table
+from gfdb.distance.points import DistancesOrPoints, Metric, as_distances, pairwise
+from gfdb.kernels.arrays import Floats
+from gfdb.ordination.axes import Components, axes_within, oriented, variance_table
+from gfdb.ordination.centering import one_blas_thread
+from gfdb.ordination.principal import Scale, principal_axes, standardized
+from gfdb.ordination.spectra import leading_eigenpairs, suits_lanczos
+
+NEGLIGIBLE = 1e-13
+ROWS_PER_BLOCK = 256
+
+
+class Coordinates(NamedTuple):
+    scores: Table
+    variance: Table
+
+
+class Spectrum(NamedTuple):
+    scores: Floats
+    eigenvalues: Floats
+    total: float
+
+    def tables(self, items: pa.Array) -> Coordinates:
+        variance = variance_table(self.eigenvalues, self.total, "eigenvalue")
+        return Coordinates(embedding_table(items, self.scores), variance)
+
+
+def load_items(table: Table, by: By, rows: Rows, columns: Columns) -> Matrix | Distances:
+    """Distances or points, whichever the table has; of at least two items."""
+    if (not is_distances(table) and not {"a", "b"} <= set(table.columns[:2])) or rows or columns:
+        return load_matrix(table, rows, columns).by(by).at_least(2)
+    distances = as_distances(table)
+    if len(distances.names) < 2:
+        raise TableError(f"{table.label} holds no pair of items.")
+    return distances
+
+
+def names_of(items: Matrix | Distances) -> pa.Array:
+    return items.items if isinstance(items, Matrix) else items.names
+
+
+def measured(items: Matrix | Distances, metric: str) -> Distances:
+    return pairwise(items, metric) if isinstance(items, Matrix) else items
+
+
+def require_squares(count: int, components: int, squares: float, method: str) -> None:
+    """Refuse unless so many arrays of all pairs fit, and the work of finding their eigenvectors."""
+    size = 8 * count**2 * (squares + (0 if suits_lanczos(count, components) else 3))
+    require_memory(size, f"{method} of {count:,} items", "Use fewer items, or pca or umap.")
+
+
+def classical_scaling(distances: Distances, components: int) -> Spectrum:
+    products = distances.square()
+    products *= products
+    products *= -0.5
+    return _centered_spectrum(products, components, distances.label)
+
+
+def _centered_spectrum(products: Floats, components: int, label: str) -> Spectrum:
+    """Points with these dot products, once centred. An axis that is not real is all zeros."""
+    means, largest = products.mean(axis=1), np.abs(products.diagonal()).max()
+    if not np.isfinite(means).all():
+        raise TableError(f"{label} has values that are too large. Rescale them.")
+    shifts = means - means.mean() / 2
+    products -= shifts
+    products -= shifts[:, None]
+    values, vectors = leading_eigenpairs(products, components)
+    values[np.abs(values) <= NEGLIGIBLE * max(values[0], largest * len(means) ** 0.5)] = 0
+    return Spectrum(oriented(vectors * np.sqrt(values.clip(0))), values, float(products.trace()))
+
+
+@operation()
+def pcoa(
+    distances: DistancesOrPoints,
+    *,
+    components: Components = 2,
+    metric: Metric = "euclidean",
+    by: By = "sample",
+    rows: Rows = None,
+    columns: Columns = None,
+) -> Coordinates:
+    """Find the principal coordinates of distances: classical scaling.
+
+    `variance` has each axis's `eigenvalue`, and its share of the sum of them all. Distances that
+    no points can have give some negative eigenvalues, whose axes are all zeros.
+
+    Args:
+        distances: A distances table, or a matrix whose items to measure.
+
+    Example:
+        pcoa(counts, metric='bray_curtis')
+    """
+    items = load_items(distances, by, rows, columns)
+    names = names_of(items)
+    count = axes_within(components, len(names) - 1, items.label)
+    if isinstance(items, Matrix) and metric == "euclidean":
+        axes, freedom = principal_axes(items, count), len(names) - 1
+        lacking = 0, count - len(axes.variances)
+        scores, variances = np.pad(axes.scores, ((0, 0), lacking)), np.pad(axes.variances, lacking)
+        return Spectrum(scores, variances * freedom, axes.total_variance * freedom).tables(names)
+    require_squares(len(names), count, 1.5, "pcoa")
+    return classical_scaling(measured(items, metric), count).tables(names)
+
+
+@operation()
+def kernel_pca(
+    matrix: MatrixTable,
+    *,
+    components: Components = 2,
+    kernel: Literal["rbf", "polynomial", "cosine", "linear"] = "rbf",
+    gamma: Annotated[float, Within(0)] | None = None,
+    degree: Count = 3,
+    scale: Scale = False,
+    by: By = "sample",
+    rows: Rows = None,
+    columns: Columns = None,
+) -> Coordinates:
+    """Find principal components that may bend, through a kernel.
+
+    `variance` has each axis's `eigenvalue`, and its share of the sum of them all.
+
+    Args:
+        matrix: A matrix, normalised as you see fit.
+        kernel: `rbf` is exp(-gamma * squared distance), and `polynomial` is
+            (1 + gamma * dot product) to the power `degree`.
+        gamma: By default, 1 over the features' total variance.
+        degree: Of the polynomial kernel.
+
+    Example:
+        kernel_pca(counts)
+    """
+    loaded = load_matrix(matrix, rows, columns).by(by).at_least(2)
+    height = loaded.shape[0]
+    count = axes_within(components, height - 1, loaded.label)
+    require_squares(height, count, 1.2, "kernel_pca")
+    shifted, _, scales, total = standardized(loaded, scale)
+    gamma = 1 / (total or 1) if gamma is None else gamma
+    if kernel in ("polynomial", "cosine"):  # these depend on where zero is
+        shifted = replace(shifted, values=loaded.values, across=0 * shifted.across)
+        shifted = shifted.weighted(1 / scales)
+
+    def bend(start: int) -> None:
+        """From dot products to the kernel, for some rows' share of the upper triangle."""
+        rows, rest = slice(start, start + ROWS_PER_BLOCK), slice(start, None)
+        block = np.triu(products[rows, rest])
+        with np.errstate(all="ignore"):
+            if kernel == "rbf":
+                block = np.exp(gamma * (2 * block - squares[rows, None] - squares[rest]))
+            elif kernel == "polynomial":
+                block = (1 + gamma * block) ** degree
+            elif kernel == "cosine":
+                block /= np.outer(lengths[rows], lengths[rest])
+        corner = np.triu(block[:, : len(block)])
+        block[:, : len(block)] = corner + np.triu(corner, 1).T
+        products[rows, rest], products[rest, rows] = block, block.T
+
+    with one_blas_thread():
+        products = shifted.transposed().cross_products()
+    squares = products.diagonal().copy()
+    lengths = np.sqrt(np.where(squares > 0, squares, 1))
+    for_each(bend, range(0, height, ROWS_PER_BLOCK))
+    return _centered_spectrum(products, count, loaded.label).tables(loaded.items)
