@@ -12,6 +12,7 @@ from gfdb.core.parameters import About, Within
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Floats
 
+EXTREME = 1e150
 TIE = 1e-6  # coordinates this close are equally far out, so that rounding flips no axis
 
 Components = Annotated[int, Within(1), About("How many axes to give.")]
@@ -37,9 +38,19 @@ def axes_within(components: int, most: int, label: str) -> int:
     return min(components, most)
 
 
+def squarable(matrix: Matrix) -> Matrix:
+    """The matrix, if no value is missing, and its squares neither overflow nor vanish."""
+    with np.errstate(all="ignore"):
+        squares = np.einsum("i,i", matrix.stored, matrix.stored)
+    if not 1 / EXTREME < squares < EXTREME and matrix.complete().stored.any():
+        size = "small" if squares < 1 else "large"
+        raise TableError(f"{matrix.label} has values too {size} to work with. Rescale them.")
+    return matrix
+
+
 def non_negative(matrix: Matrix, method: str) -> Matrix:
     """The matrix, if it has amounts: all known, none below zero, and some above."""
-    if matrix.complete().stored.min(initial=0) < 0:
+    if squarable(matrix).stored.min(initial=0) < 0:
         raise TableError(
             f"{matrix.label} has a negative value at {matrix.cell(int(matrix.stored.argmin()))}. "
             f"{method} needs amounts such as counts, not centred values or log ratios."
@@ -51,7 +62,13 @@ def non_negative(matrix: Matrix, method: str) -> Matrix:
 
 def numbers_table(**columns: Any) -> Table:
     """From arrays of numbers, or from single numbers for a table of one row."""
-    return Table.of({name: np.atleast_1d(one) for name, one in columns.items()})
+    return Table.of({name: _column(np.atleast_1d(one)) for name, one in columns.items()})
+
+
+def _column(values: Array) -> pa.Array:
+    if values.dtype == np.bool_:
+        return from_numbers(values.view(np.uint8)).cast(pa.bool_())
+    return from_numbers(values)
 
 
 def variance_table(variances: Floats, total: float, name: str = "variance", **more: Array) -> Table:

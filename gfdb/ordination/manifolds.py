@@ -24,12 +24,12 @@ from gfdb.distance.points import DistancesOrPoints, Metric
 from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.axes import Components, axes_within, numbers_table, oriented
 from gfdb.ordination.centering import CELLS_PER_BLOCK, one_blas_thread
-from gfdb.ordination.coordinates import load_items, measured, names_of, require_squares
+from gfdb.ordination.coordinates import load_items, names_of, require_squares
 from gfdb.ordination.neighbors import find_neighbors
 from gfdb.ordination.spectra import lanczos, leading_eigenpairs, suits_lanczos
 
 SAME = 1e-9  # of the farthest neighbour's distance: items this near are one point
-BRIDGE_ENDS = 1000  # how many items are tried as the ends of links between pieces
+SPACING = 3  # between the centres of separate pieces, in half-widths of the widest
 SHIFT = 1e-13  # makes a singular matrix one that can be factored
 # A graph whose band is this narrow for its size is long and thin: Lanczos would be slow to
 # converge, and the factors are sparse.
@@ -46,7 +46,6 @@ class Graph(NamedTuple):
 
     items: Matrix | Distances
     neighbors: Array
-    bridges: Any  # a sparse array of the links that join the pieces, each one way
     groups: Ints
 
 
@@ -82,11 +81,8 @@ def lle(
     size = len(graph.neighbors)
     with one_blas_thread():
         weights = _mixture_weights(graph.items, graph.neighbors, regularization)
-        errors = sparse.eye_array(size) - _links(graph.neighbors, weights)
-        cost = errors.T @ errors + csgraph.laplacian(graph.bridges + graph.bridges.T)
-        count = axes_within(components, size - 1, loaded.label)
-        values, vectors = _lowest(cost.tocsr(), np.ones(size), count, may_iterate=False)
-    return _tables(loaded, graph, values, vectors * np.sqrt(size))
+    errors = sparse.eye_array(size) - _links(graph.neighbors, weights)
+    return _map(loaded, graph, errors.T @ errors, np.ones(size), components, may_iterate=False)
 
 
 @operation()
@@ -116,17 +112,50 @@ def laplacian_eigenmaps(
     """
     items = load_items(distances, by, rows, columns)
     graph = _graph(items, neighbors, metric, seed)
-    links = _links(graph.neighbors) + graph.bridges
+    links = _links(graph.neighbors)
     laplacian, roots = csgraph.laplacian(links + links.T, normed=True, return_diag=True)
-    count = axes_within(components, len(roots) - 1, items.label)
+    return _map(items, graph, laplacian, roots, components, may_iterate=True)
+
+
+def _map(
+    items: Matrix | Distances,
+    graph: Graph,
+    cost: Any,
+    roots: Floats,
+    components: int,
+    may_iterate: bool,
+) -> Manifold:
+    """Each connected piece by its lowest eigenvectors after `roots`, which they are divided by."""
+    count, cost = axes_within(components, len(roots) - 1, items.label), cost.tocsr()
+    pieces = csgraph.connected_components(_links(graph.neighbors), directed=False)[1]
+    members = np.split(np.argsort(pieces, kind="stable"), np.bincount(pieces).cumsum()[:-1])
+    members.sort(key=len, reverse=True)
+    axes, values = np.zeros((len(roots), count)), np.zeros((len(members), count))
     with one_blas_thread():
-        values, vectors = _lowest(laplacian.tocsr(), roots, count, may_iterate=True)
-    return _tables(items, graph, values, vectors * (np.linalg.norm(roots) / roots[:, None]))
+        for own, spectrum in zip(members, values, strict=True):
+            some, block = min(count, len(own) - 1), cost[own][:, own] if members[1:] else cost
+            spectrum[:some], vectors = _lowest(block, roots[own], some, may_iterate)
+            size = np.linalg.norm(roots[own]) * np.sqrt(len(own) / len(members[0]))
+            axes[own, :some] = oriented(vectors * (size / roots[own, None]))
+    if len(members) > 1:
+        log.warning(
+            f"the neighbours in {items.label} form {len(members):,} separate pieces, which are "
+            "laid side by side, the largest first. More neighbors would join them."
+        )
+        _lay_out(axes, members)
+    piece, axis = 1 + np.indices(values.shape).reshape(2, -1)
+    return Manifold(
+        embedding_table(names_of(items), oriented(axes[graph.groups])),
+        numbers_table(piece=piece, axis=axis, eigenvalue=values.ravel()),
+    )
 
 
-def _tables(items: Matrix | Distances, graph: Graph, values: Floats, axes: Floats) -> Manifold:
-    spectrum = numbers_table(axis=np.arange(1, len(values) + 1), eigenvalue=values)
-    return Manifold(embedding_table(names_of(items), oriented(axes[graph.groups])), spectrum)
+def _lay_out(axes: Floats, members: list[Ints]) -> None:
+    """Move the pieces to the cells of a grid on the first two axes."""
+    plane, step = axes[:, :2], SPACING * np.abs(axes).max()
+    across = np.ceil(len(members) ** (1 / plane.shape[1]))
+    for place, own in enumerate(members):
+        plane[own] += step * np.array([place % across, place // across])[: plane.shape[1]]
 
 
 def _links(neighbors: Array, weights: Floats | None = None) -> Any:
@@ -143,7 +172,7 @@ def _graph(items: Matrix | Distances, neighbors: int, metric: str, seed: int) ->
         nearest = find_neighbors(items, neighbors, metric, seed=seed)
         is_same = nearest.distances <= SAME * nearest.distances.max()
         if not is_same.any():
-            return Graph(items, nearest.indices, _bridges(items, nearest.indices, metric), groups)
+            return Graph(items, nearest.indices, groups)
         repeats = _links(nearest.indices, is_same.astype(np.float64)) > 0
         count, merged = csgraph.connected_components(repeats, directed=False)
         if count == 1:
@@ -158,27 +187,6 @@ def _among(items: Matrix | Distances, chosen: Ints) -> Matrix | Distances:
     later = [starts[one] + chosen[at + 1 :] - one - 1 for at, one in enumerate(chosen)]
     condensed = np.concatenate([items.condensed[pairs] for pairs in later])
     return replace(items, names=items.names.take(from_numbers(chosen)), condensed=condensed)
-
-
-def _bridges(items: Matrix | Distances, neighbors: Array, metric: str) -> Any:
-    """Short links that make the graph one piece; apart, pieces would have no place on the map."""
-    size = len(neighbors)
-    count, pieces = csgraph.connected_components(_links(neighbors), directed=False)
-    if count == 1:
-        return sparse.csr_array((size, size))
-    log.warning(
-        f"the neighbours in {items.label} form {count:,} separate pieces, which were joined by "
-        "single links. More neighbors may show more within them."
-    )
-    firsts = np.unique(pieces, return_index=True)[1]
-    ends = np.union1d(firsts, np.arange(0, size, -(-size // BRIDGE_ENDS)))
-    require_squares(len(ends), 1, 5, "joining the pieces")
-    lengths = measured(_among(items, ends), metric).square()
-    lengths = 2 + lengths / lengths.max()
-    lengths[np.equal.outer(pieces[ends], pieces[ends])] = 1  # so each piece is spanned first
-    tree = csgraph.minimum_spanning_tree(np.triu(lengths, 1)).tocoo()
-    first, second = ends[tree.row[tree.data > 1]], ends[tree.col[tree.data > 1]]
-    return sparse.csr_array((np.ones(len(first)), (first, second)), (size, size))
 
 
 def _mixture_weights(matrix: Matrix, neighbors: Array, regularization: float) -> Floats:

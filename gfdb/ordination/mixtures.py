@@ -56,8 +56,8 @@ def deconvolve(
 
     Args:
         matrix: The mixed samples, as counts or other amounts: not logarithms.
-        profiles: A matrix with a sample for each type; the features that both have are used. Without
-            it, the profiles are the corners of the smallest simplex around the samples.
+        profiles: A matrix with a sample for each type; the features that both have are used.
+            Without it, the profiles are the corners of the smallest simplex around the samples.
         components: How many types to look for, if there are no profiles.
 
     Example:

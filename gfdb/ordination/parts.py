@@ -10,6 +10,7 @@ from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, log
 from gfdb.core.executor import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
+from gfdb.core.memory import require_memory
 from gfdb.core.parameters import Seed
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
@@ -137,6 +138,10 @@ def nmf(
 
     loaded = non_negative(load_matrix(matrix, rows, columns).by(by).at_least(1), "nmf")
     count, name = axes_within(components, min(loaded.shape), loaded.label), f"{method}_nmf"
+    size = 8 * (
+        len(loaded.stored) * (6 if method == "poisson" else 3) + 8 * count * sum(loaded.shape)
+    )
+    require_memory(size, f"nmf of {loaded.label}", "Choose fewer features or components.")
     values, unit = _near_one(loaded)
     with library_threads(), without_convergence_warnings(), np.errstate(all="ignore"):
         scores, parts, steps = non_negative_factorization(
@@ -166,7 +171,10 @@ def nmf(
 def _near_one(matrix: Matrix) -> tuple[Any, float]:
     """The values in a unit that suits the library's fixed thresholds, and that unit."""
     unit = float(matrix.stored.sum() / np.count_nonzero(matrix.stored))
-    return matrix.values / unit, unit
+    values = matrix.values / unit
+    if matrix.is_sparse:
+        values.eliminate_zeros()  # its Poisson loss fails on stored zeros
+    return values, unit
 
 
 def nonnegative_scores(matrix: Matrix, loadings: Floats, method: str) -> Floats:

@@ -5,7 +5,6 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from gfdb.core.declaration import operation
-from gfdb.core.errors import TableError
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.parameters import About
 from gfdb.core.table import Table
@@ -16,6 +15,7 @@ from gfdb.ordination.axes import (
     axis_signs,
     loadings_table,
     oriented,
+    squarable,
     variance_table,
 )
 from gfdb.ordination.centering import Shifted, centered, column_moments, with_entries
@@ -47,10 +47,7 @@ class PrincipalAxes(NamedTuple):
 
 
 def standardized(matrix: Matrix, scale: bool = False) -> Standardized:
-    with np.errstate(all="ignore"):
-        centers, spreads = column_moments(matrix.at_least(2).complete().values)
-    if not np.isfinite(spreads).all():
-        raise TableError(f"{matrix.label} has values too large to square. Rescale them.")
+    centers, spreads = column_moments(squarable(matrix.at_least(2)).values)
     scales = np.where(spreads > 0, spreads, 1) if scale else np.ones(len(spreads))
     weights = np.where((spreads == 0) & (centers != 0), 0, 1 / scales)
     total = float(((spreads / scales) ** 2).sum())

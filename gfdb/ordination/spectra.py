@@ -52,22 +52,23 @@ def singular_axes(matrix: Shifted, count: int, method: Solver = "auto") -> Singu
 
 
 def _exact_vectors(tall: Shifted, count: int) -> Floats:
-    _require_squares(tall, 8 + 10 * thread_count())
+    _require_room(tall, count, 8 + 10 * thread_count())
     return np.linalg.svd(tall.triangle())[2][:count].T
 
 
 def _leading_vectors(tall: Shifted, count: int) -> Floats:
     width = tall.shape[1]
     if width > WIDEST_CROSS_PRODUCTS and suits_lanczos(width, count):
+        _require_room(tall, count, 0)
         return lanczos(tall.round_trip, width, count)[1]
-    _require_squares(tall, 3 if tall.is_thin else 3 + 5 * thread_count())
+    _require_room(tall, count, 3 if tall.is_thin else 3 + 5 * thread_count())
     return leading_eigenpairs(tall.cross_products(), count)[1]
 
 
-def _require_squares(tall: Shifted, squares: int) -> None:
+def _require_room(tall: Shifted, count: int, squares: int) -> None:
     height, width = tall.shape
     require_memory(
-        8 * width * min(squares * width, 4 * height + 8 * width),
+        8 * width * min(squares * width, 4 * height + 8 * width) + 32 * count * (height + width),
         f"decomposing a matrix of {height:,} by {width:,}",
         "Ask for fewer components, by the truncated method.",
     )
