@@ -27,6 +27,7 @@ JOBS = [
     "assembly_accuracy",
     "distances",
     "distance_accuracy",
+    "ordination",
 ]
 
 

@@ -63,6 +63,19 @@ def assembly_stats(contigs: Any, *, genome_size: int | None = None, min_length: 
 def assembly_stats(contigs: Any, *, genome_size: int | None = None, min_length: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give each sample's number of contigs, their lengths, N50, L50 and GC content."""
 
+class _autoencoder_DataFrame(NamedTuple):
+    scores: DataFrame
+    fit: DataFrame
+class _autoencoder_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    fit: LazyFrame
+@overload
+def autoencoder(matrix: Any, *, components: int = 2, hidden: int = 32, iterations: int = 500, scale: bool = False, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _autoencoder_DataFrame:
+    """Place items by the narrow middle layer of a network that learns to reproduce them."""
+@overload
+def autoencoder(matrix: Any, *, components: int = 2, hidden: int = 32, iterations: int = 500, scale: bool = False, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _autoencoder_LazyFrame:
+    """Place items by the narrow middle layer of a network that learns to reproduce them."""
+
 @overload
 def bwt(sequence: Expr) -> Expr:
     """The Burrows-Wheeler transform: the letter before each suffix, in the suffixes' order."""
@@ -79,6 +92,25 @@ def call_variants(mappings: Any, reference: Any, *, ploidy: int = 2, min_quality
 @overload
 def call_variants(mappings: Any, reference: Any, *, ploidy: int = 2, min_quality: float = 10.0, min_depth: int = 1, min_fraction: float | None = None, min_base_quality: int = 13, min_mapq: int = 1, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Call each sample's SNPs and short indels, with a quality and a genotype."""
+
+class _cca_DataFrame(NamedTuple):
+    scores: DataFrame
+    fitted: DataFrame
+    loadings: DataFrame
+    biplot: DataFrame
+    variance: DataFrame
+class _cca_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    fitted: LazyFrame
+    loadings: LazyFrame
+    biplot: LazyFrame
+    variance: LazyFrame
+@overload
+def cca(matrix: Any, constraints: Any, *, terms: str | Sequence[str] | None = None, components: int = 2, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _cca_DataFrame:
+    """Find the gradients in counts that a sample sheet explains: canonical correspondence analysis."""
+@overload
+def cca(matrix: Any, constraints: Any, *, terms: str | Sequence[str] | None = None, components: int = 2, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _cca_LazyFrame:
+    """Find the gradients in counts that a sample sheet explains: canonical correspondence analysis."""
 
 @overload
 def choose_k(sequences: Any, *, max_k: int | None = None, by: Literal['sample', 'sequence'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -148,6 +180,23 @@ def de_bruijn_graph(kmers: Any, *, out: None = None, overwrite: bool = False, th
 @overload
 def de_bruijn_graph(kmers: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give each k-mer as an edge from its first k - 1 bases to its last, weighted by its count."""
+
+class _deconvolve_DataFrame(NamedTuple):
+    scores: DataFrame
+    proportions: DataFrame
+    profiles: DataFrame
+    fit: DataFrame
+class _deconvolve_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    proportions: LazyFrame
+    profiles: LazyFrame
+    fit: LazyFrame
+@overload
+def deconvolve(matrix: Any, profiles: Any | None = None, *, components: int = 2, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _deconvolve_DataFrame:
+    """Find the proportions of cell types in mixed samples."""
+@overload
+def deconvolve(matrix: Any, profiles: Any | None = None, *, components: int = 2, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _deconvolve_LazyFrame:
+    """Find the proportions of cell types in mixed samples."""
 
 @overload
 def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -318,6 +367,21 @@ def hamming_distance(a: Series, b: Any) -> Series:
 def hamming_distance(a: Any, b: Any) -> Any:
     """The number of positions at which two equally long sequences differ, case aside."""
 
+class _ica_DataFrame(NamedTuple):
+    scores: DataFrame
+    loadings: DataFrame
+    variance: DataFrame
+class _ica_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    loadings: LazyFrame
+    variance: LazyFrame
+@overload
+def ica(matrix: Any, *, components: int = 2, scale: bool = False, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _ica_DataFrame:
+    """Unmix the leading principal components into independent ones, by FastICA."""
+@overload
+def ica(matrix: Any, *, components: int = 2, scale: bool = False, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _ica_LazyFrame:
+    """Unmix the leading principal components into independent ones, by FastICA."""
+
 @overload
 def index_reference(reference: Any, *, k: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Build the index of seeds that `map_reads` and `quantify` use, to store it and use it again."""
@@ -472,6 +536,19 @@ def is_supplementary(flag: Series) -> Series:
 def is_supplementary(flag: Any) -> Any:
     """Whether a record is a further part of a split read."""
 
+class _kernel_pca_DataFrame(NamedTuple):
+    scores: DataFrame
+    variance: DataFrame
+class _kernel_pca_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    variance: LazyFrame
+@overload
+def kernel_pca(matrix: Any, *, components: int = 2, kernel: Literal['rbf', 'polynomial', 'cosine', 'linear'] = 'rbf', gamma: float | None = None, degree: int = 3, scale: bool = False, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _kernel_pca_DataFrame:
+    """Find principal components that may bend, through a kernel."""
+@overload
+def kernel_pca(matrix: Any, *, components: int = 2, kernel: Literal['rbf', 'polynomial', 'cosine', 'linear'] = 'rbf', gamma: float | None = None, degree: int = 3, scale: bool = False, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _kernel_pca_LazyFrame:
+    """Find principal components that may bend, through a kernel."""
+
 @overload
 def kmer(bases: Expr) -> Expr:
     """The canonical k-mer of 1 to 31 bases: either strand gives the same value."""
@@ -543,6 +620,19 @@ def kmers(sequence: Series, k: int = 31, canonical: bool = True) -> Series:
 def kmers(sequence: Any, k: int = 31, canonical: bool = True) -> Any:
     """The list of a sequence's k-mers, skipping those with a letter other than ACGTU."""
 
+class _laplacian_eigenmaps_DataFrame(NamedTuple):
+    scores: DataFrame
+    spectrum: DataFrame
+class _laplacian_eigenmaps_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    spectrum: LazyFrame
+@overload
+def laplacian_eigenmaps(distances: Any, *, components: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _laplacian_eigenmaps_DataFrame:
+    """Place items by the smoothest functions on the graph of their nearest neighbours."""
+@overload
+def laplacian_eigenmaps(distances: Any, *, components: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _laplacian_eigenmaps_LazyFrame:
+    """Place items by the smoothest functions on the graph of their nearest neighbours."""
+
 @overload
 def lcs_distance(a: Expr, b: Any) -> Expr:
     """The fewest insertions and deletions between two sequences, case aside."""
@@ -553,12 +643,40 @@ def lcs_distance(a: Series, b: Any) -> Series:
 def lcs_distance(a: Any, b: Any) -> Any:
     """The fewest insertions and deletions between two sequences, case aside."""
 
+class _lda_DataFrame(NamedTuple):
+    scores: DataFrame
+    loadings: DataFrame
+    variance: DataFrame
+class _lda_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    loadings: LazyFrame
+    variance: LazyFrame
+@overload
+def lda(matrix: Any, labels: Any, *, label: str | None = None, components: int = 2, shrinkage: float | None = None, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _lda_DataFrame:
+    """Find the axes that best separate known classes, by Fisher's linear discriminants."""
+@overload
+def lda(matrix: Any, labels: Any, *, label: str | None = None, components: int = 2, shrinkage: float | None = None, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _lda_LazyFrame:
+    """Find the axes that best separate known classes, by Fisher's linear discriminants."""
+
 @overload
 def leaves(tree: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give a tree's rows for the nodes that have no children."""
 @overload
 def leaves(tree: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give a tree's rows for the nodes that have no children."""
+
+class _lle_DataFrame(NamedTuple):
+    scores: DataFrame
+    spectrum: DataFrame
+class _lle_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    spectrum: LazyFrame
+@overload
+def lle(matrix: Any, *, components: int = 2, neighbors: int = 15, regularization: float = 0.001, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _lle_DataFrame:
+    """Unroll a curved sheet of items, by locally linear embedding."""
+@overload
+def lle(matrix: Any, *, components: int = 2, neighbors: int = 15, regularization: float = 0.001, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _lle_LazyFrame:
+    """Unroll a curved sheet of items, by locally linear embedding."""
 
 @overload
 def locate(sequences: Any, patterns: Any, *, mismatches: int = 0, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -629,6 +747,19 @@ def maximal_matches(queries: Any, targets: Any, *, min_length: int = 20, both_st
 def maximal_matches(queries: Any, targets: Any, *, min_length: int = 20, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Find every exact match between queries and targets that can be extended neither way."""
 
+class _mds_DataFrame(NamedTuple):
+    scores: DataFrame
+    fit: DataFrame
+class _mds_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    fit: LazyFrame
+@overload
+def mds(distances: Any, *, components: int = 2, method: Literal['metric', 'nonmetric'] = 'metric', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', iterations: int = 500, restarts: int = 4, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _mds_DataFrame:
+    """Place items so that their distances are kept, by multidimensional scaling."""
+@overload
+def mds(distances: Any, *, components: int = 2, method: Literal['metric', 'nonmetric'] = 'metric', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', iterations: int = 500, restarts: int = 4, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _mds_LazyFrame:
+    """Place items so that their distances are kept, by multidimensional scaling."""
+
 @overload
 def mean_quality(quality: Expr) -> Expr:
     """The Phred value of a read's mean error probability."""
@@ -659,6 +790,21 @@ def neighbor_joining(distances: Any, *, negative_branches: Literal['zero', 'keep
 def neighbor_joining(distances: Any, *, negative_branches: Literal['zero', 'keep'] = 'zero', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Build an unrooted tree from distances by neighbour joining."""
 
+class _nmf_DataFrame(NamedTuple):
+    scores: DataFrame
+    loadings: DataFrame
+    fit: DataFrame
+class _nmf_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    loadings: LazyFrame
+    fit: LazyFrame
+@overload
+def nmf(matrix: Any, *, components: int = 2, method: Literal['least_squares', 'poisson'] = 'least_squares', iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _nmf_DataFrame:
+    """Factor a matrix into non-negative scores and loadings."""
+@overload
+def nmf(matrix: Any, *, components: int = 2, method: Literal['least_squares', 'poisson'] = 'least_squares', iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _nmf_LazyFrame:
+    """Factor a matrix into non-negative scores and loadings."""
+
 @overload
 def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Join the rows of two tables whose positions overlap."""
@@ -680,6 +826,19 @@ def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Litera
 @overload
 def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Literal['auto', 'exact', 'truncated'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _pca_LazyFrame:
     """Find the principal components of a matrix."""
+
+class _pcoa_DataFrame(NamedTuple):
+    scores: DataFrame
+    variance: DataFrame
+class _pcoa_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    variance: LazyFrame
+@overload
+def pcoa(distances: Any, *, components: int = 2, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _pcoa_DataFrame:
+    """Find the principal coordinates of distances: classical scaling."""
+@overload
+def pcoa(distances: Any, *, components: int = 2, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _pcoa_LazyFrame:
+    """Find the principal coordinates of distances: classical scaling."""
 
 @overload
 def phred_scores(quality: Expr) -> Expr:
@@ -706,6 +865,13 @@ def private_kmers(kmers: Any, *, min_count: int = 1, out: _Path, overwrite: bool
     """Give the k-mers that only one sample holds."""
 
 @overload
+def project(matrix: Any, loadings: Any, *, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Place new samples on axes that were found before."""
+@overload
+def project(matrix: Any, loadings: Any, *, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Place new samples on axes that were found before."""
+
+@overload
 def prune_tree(tree: Any, *, keep: str | Sequence[str] | None = None, drop: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Cut a tree down to some of its leaves."""
 @overload
@@ -725,6 +891,25 @@ def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded
 @overload
 def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', fragment_length: int = 200, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Estimate each transcript's fragments and TPM in each sample, zeros included."""
+
+class _rda_DataFrame(NamedTuple):
+    scores: DataFrame
+    fitted: DataFrame
+    loadings: DataFrame
+    biplot: DataFrame
+    variance: DataFrame
+class _rda_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    fitted: LazyFrame
+    loadings: LazyFrame
+    biplot: LazyFrame
+    variance: LazyFrame
+@overload
+def rda(matrix: Any, constraints: Any, *, terms: str | Sequence[str] | None = None, components: int = 2, scale: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _rda_DataFrame:
+    """Find the principal components of what a sample sheet explains: redundancy analysis."""
+@overload
+def rda(matrix: Any, constraints: Any, *, terms: str | Sequence[str] | None = None, components: int = 2, scale: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _rda_LazyFrame:
+    """Find the principal components of what a sample sheet explains: redundancy analysis."""
 
 @overload
 def read_distances(source: _Path | Sequence[_Path], *, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
@@ -789,6 +974,13 @@ def read_stats(reads: Any, *, out: _Path, overwrite: bool = False, threads: int 
     """Count each sample's reads and bases, with lengths, N50, GC, Q20 and Q30."""
 
 @overload
+def reconstruct(scores: Any, loadings: Any, *, components: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Turn scores back into a matrix: the part of it that their axes explain."""
+@overload
+def reconstruct(scores: Any, loadings: Any, *, components: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Turn scores back into a matrix: the part of it that their axes explain."""
+
+@overload
 def revcomp(sequence: Expr) -> Expr:
     """The reverse complement, with IUPAC codes and letter case kept."""
 @overload
@@ -821,6 +1013,19 @@ def sam_tag(tags: Series, name: Any) -> Series:
 @overload
 def sam_tag(tags: Any, name: Any) -> Any:
     """The value of one tag as text, or NULL if the record lacks it."""
+
+class _sammon_DataFrame(NamedTuple):
+    scores: DataFrame
+    fit: DataFrame
+class _sammon_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    fit: LazyFrame
+@overload
+def sammon(distances: Any, *, components: int = 2, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', iterations: int = 500, restarts: int = 4, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _sammon_DataFrame:
+    """Place items so that their distances are kept, the short ones above all: Sammon's mapping."""
+@overload
+def sammon(distances: Any, *, components: int = 2, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', iterations: int = 500, restarts: int = 4, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _sammon_LazyFrame:
+    """Place items so that their distances are kept, the short ones above all: Sammon's mapping."""
 
 @overload
 def screen(samples: Any, references: Any, *, k: int | None = None, min_count: int = 1, by: Literal['sample', 'sequence'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -859,6 +1064,13 @@ def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int =
 @overload
 def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int = 1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give the k-mers that samples share, with the number of `samples` and their total `count`."""
+
+@overload
+def significant_components(matrix: Any, *, components: int | None = None, scale: bool = False, permutations: int = 99, alpha: float = 0.05, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Test each principal component against those of the matrix with every feature shuffled."""
+@overload
+def significant_components(matrix: Any, *, components: int | None = None, scale: bool = False, permutations: int = 99, alpha: float = 0.05, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Test each principal component against those of the matrix with every feature shuffled."""
 
 class _simplify_graph_DataFrame(NamedTuple):
     unitigs: DataFrame

@@ -239,7 +239,6 @@ def test_deconvolve_finds_unknown_profiles_without_pure_samples(types):
     counts = random.poisson(shares @ profiles * random.uniform(1e5, 5e5, (200, 1)))
     result = gfdb.deconvolve(wide(counts), components=types)
     order = matched(found := axes(result.scores), shares)
-    print(np.abs(found[:, order] - shares).mean())
     assert np.abs(found[:, order] - shares).mean() < 0.015
     found = filled(result.profiles)[1:][order]
     assert np.abs(found / counts.sum(axis=1).mean() - profiles).sum(axis=1).max() < 0.15
@@ -265,14 +264,9 @@ def test_deconvolve_recovers_mixtures_of_sorted_cells(shared):
     )
     mixed = long(parts.sum(axis=1))
     errors = np.abs(axes(gfdb.deconvolve(mixed, long(profiles)).scores) - sizes / 1000)
-    print(errors.mean(), errors.max())
     assert errors.mean() < 0.02
     shares = parts.sum(axis=2) / parts.sum(axis=(1, 2))[:, None]
     found = axes(gfdb.deconvolve(mixed, components=5).scores)
-    print(
-        np.abs(found[:, matched(found, shares)] - shares).mean(),
-        np.abs(found[:, matched(found, shares)] - shares).max(),
-    )
     assert np.abs(found[:, matched(found, shares)] - shares).mean() < 0.04
 
 

@@ -110,12 +110,10 @@ def test_stress_is_no_worse_than_mass(from_r, name):
 
     ours = gfdb.sammon(pairs)
     stress = ((pdist(axes(ours.scores)) - given) ** 2 / given).sum() / given.sum()
-    print(name, ours.fit.row(0), theirs.row(0))
     assert ours.fit["stress"][0] == pytest.approx(stress)
     assert stress <= theirs["sammon"][0]
 
     ours = gfdb.mds(pairs, method="nonmetric")
-    print(name, ours.fit.row(0))
     mapped = pdist(axes(ours.scores))
     mapped = mapped[np.lexsort([mapped, given.round(10)])]
     stress = np.linalg.norm(mapped - isotonic_regression(mapped).x) / np.linalg.norm(mapped)

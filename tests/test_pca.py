@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from scipy.stats import spearmanr
 
 import gfdb
 from gfdb.ordination import centering, spectra
@@ -111,11 +112,19 @@ def test_passages(shared):
     ours = words.scores.filter(pl.col("item").is_in(list(published))).sort("item")
     assert_same_axes(axes(ours), np.array(list(published.values())), 1e-8)
 
-    passages = axes(words.loadings)
     sources = pl.read_csv(path.with_name("passage_sources.tsv"), separator=" ")
-    print(np.corrcoef(passages.T, [sources["nchar"], sources["source"] == "md"]).round(2))
-    p2 = axes(gfdb.pca(counts, components=3).scores)
-    print(np.corrcoef(p2.T, [sources["nchar"], sources["source"] == "md"]).round(2))
+    length = spearmanr(words.loadings["axis_1"], sources["nchar"]).statistic
+    assert length > 0.5
+    print(
+        length,
+        ((words.loadings["axis_2"] > 0) == (sources["source"] == "md")).mean(),
+        words.variance,
+        words.scores.top_k(4, by="axis_1"),
+        words.scores.top_k(6, by="axis_2"),
+        words.scores.bottom_k(6, by="axis_2"),
+        ours,
+    )
+    assert np.corrcoef(words.loadings["axis_2"], sources["source"] == "md")[0, 1] > 0.85
 
 
 def test_project_matches_features_by_name(caplog):

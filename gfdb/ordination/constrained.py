@@ -147,7 +147,7 @@ def _ordination(matrix: Matrix, weighted: Weighted, design: Design, components: 
         basis = basis[:, strengths > NEGLIGIBLE * strengths[0]]
         fit, residuals = weighted.shifted.regressed(basis)
         loadings, sizes, _ = np.linalg.svd(fit, full_matrices=False)
-        bound = min(count, np.count_nonzero(sizes > least))
+        bound = min(count, int(np.count_nonzero(sizes > least)))
         loadings, sizes = loadings[:, :bound], sizes[:bound]
         scores, fitted = weighted.shifted.times(loadings), basis @ (fit.T @ loadings)
         if bound < count:

@@ -82,7 +82,7 @@ def ica(
     axes = principal_axes(loaded, components, scale)
     if not axes.variances.any():
         raise TableError(f"{loaded.label}: all items are the same, so there is nothing to unmix.")
-    count = axes_within(components, np.count_nonzero(axes.variances), loaded.label)
+    count = axes_within(components, int(np.count_nonzero(axes.variances)), loaded.label)
     spreads = np.sqrt(axes.variances[:count])
     white = axes.scores[:, :count] / spreads
     model = FastICA(whiten=False, max_iter=iterations, random_state=library_seed(seed))

@@ -13,7 +13,7 @@ from gfdb.core.pairs import Distances, row_starts
 from gfdb.core.parameters import About, Seed, Within
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
-from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.axes import Components, Iterations, axes_within, numbers_table
 from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.coordinates import (
@@ -180,7 +180,9 @@ class _Search:
 
         def cost(free: Floats) -> tuple[float, Floats]:
             stress, gradient = self.stress(through_root(free, "N")[self.groups])
-            grouped = np.column_stack([np.bincount(self.groups, axis) for axis in gradient.T])
+            grouped: Array = np.column_stack(
+                [np.bincount(self.groups, axis) for axis in gradient.T]
+            )
             # The logarithm makes the tolerance relative, however small the stress is.
             stress += SAME**2
             return np.log(stress), through_root(grouped, "T").ravel() / stress
@@ -201,7 +203,7 @@ class _Search:
             return raw / self.total, gradient / self.total
         raw, gradient = _raw_stress(points, self.order.disparities(points), False)
         offsets = points - points.mean(axis=0)
-        total = self.count * np.vdot(offsets, offsets)  # the sum of the squared distances
+        total = self.count * float(np.vdot(offsets, offsets))  # the sum of the squared distances
         return raw / total, (gradient - raw / total * 2 * self.count * offsets) / total
 
 
