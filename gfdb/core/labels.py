@@ -22,7 +22,7 @@ Labels = Annotated[
 Label = Annotated[str, About("The column of the labels to use, if they have several.")] | None
 
 NO_CLASS = -1
-_KEYS = ("item", "sample")
+_KEYS = ("item", "sample", "feature")
 _USUAL_LABELS = ("label", "cluster")
 
 

@@ -1,7 +1,8 @@
 """Matrices as kernels and libraries take them, from long or wide tables and back."""
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -140,6 +141,8 @@ def load_matrix(table: Table, rows: Rows = None, columns: Columns = None) -> Mat
     """A long table as a sparse matrix, or a wide one as a dense matrix; samples are the items."""
     if not is_long(table):
         return _from_wide(table, rows, columns)
+    if isinstance(table.scan, _Unread):
+        return replace(table.scan.read(rows, columns and tuple(columns)), label=table.label)
     if columns:
         raise OptionError(f"columns is for wide tables, and {table.label} is long: filter it.")
     if isinstance(table.scan, _Cells):
@@ -223,9 +226,22 @@ def _row_names(column: pa.ChunkedArray, name: str, label: str) -> pa.Array:
     return names
 
 
-def matrix_table(matrix: Matrix) -> Table:
+def matrix_table(matrix: Matrix, label: str = "the matrix") -> Table:
     """The long table of a matrix whose items are samples. The next operation takes its arrays."""
-    return Table(kinds()["matrix"].schema, _Cells(matrix), is_cheap=True)
+    return Table(kinds()["matrix"].schema, _Cells(matrix), label, is_cheap=True)
+
+
+def unread_matrix(read: Callable[[Rows, Columns], Matrix], label: str) -> Table:
+    """The long table of a file that is read when it is known which rows and columns are meant."""
+    return Table(kinds()["matrix"].schema, _Unread(functools.cache(read)), label, is_cheap=True)
+
+
+@dataclass(frozen=True)
+class _Unread:
+    read: Callable[[Rows, Columns], Matrix]
+
+    def __call__(self, columns: list[str]) -> Batches:
+        return _Cells(self.read(None, None))(columns)
 
 
 @dataclass(frozen=True)

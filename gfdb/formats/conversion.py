@@ -10,8 +10,19 @@ from typing import Any, NamedTuple
 from gfdb.core.catalog import catalog
 from gfdb.core.errors import BatchError, GfdbError, OptionError, StoreError, listing
 from gfdb.core.table import Sample, Table
-from gfdb.formats.files import FASTA, FASTQ, PARQUET, file_size, is_piped, shown
+from gfdb.formats.files import (
+    CSV,
+    FASTA,
+    FASTQ,
+    PARQUET,
+    TSV,
+    file_size,
+    format_of,
+    is_piped,
+    shown,
+)
 from gfdb.formats.inputs import open_files, resolve_paths
+from gfdb.formats.matrix_parts import Reading
 from gfdb.formats.outputs import Target, write_table
 from gfdb.store.folder import (
     check_folder_target,
@@ -50,7 +61,7 @@ def convert_paths(
     """`options` are those of the readers that were set. `report` hears of each sample."""
     options = {name: value for name, value in options.items() if value is not None}
     is_folder = target.format == PARQUET and not target.columns and not is_single_file(target.path)
-    table = _open(sources, options, fail_late=is_folder)
+    table = _open(sources, options, target, fail_late=is_folder)
     if "reference" in options:
         options["reference"] = options["reference"].label
     samples = table.samples() if not table.parquet_files else None
@@ -72,8 +83,14 @@ def with_reference(mappings: Table, reference: Table | None) -> Table:
     return add_sam_header(mappings, reference)
 
 
-def _open(sources: Sequence[str], options: Mapping[str, Any], fail_late: bool) -> Table:
-    format, files = (FASTQ, []) if "sheet" in options else resolve_paths(sources)
+def _open(
+    sources: Sequence[str], options: Mapping[str, Any], target: Target, fail_late: bool
+) -> Table:
+    for_matrix = options.keys() & Reading._fields or target.format.kind == "matrix"
+    kinds = ["matrix"] if for_matrix else []
+    format, files = (FASTQ, []) if "sheet" in options else resolve_paths(sources, kinds)
+    if for_matrix or format.kind == "matrix" or _is_matrix_text(files):
+        return _read_with("read_matrix", files, options)
     options = dict(options)
     reference = options.pop("reference", None)
     if format.kind == "mappings" and options.keys() <= {"sample"}:
@@ -86,9 +103,21 @@ def _open(sources: Sequence[str], options: Mapping[str, Any], fail_late: bool) -
         return with_reference(open_files(format, files, listing(sources, 2)), reference)
     if format not in (FASTQ, FASTA):
         raise OptionError(f"{listing(options)} cannot be set for {format.name} input.")
-    reader = catalog()[f"read_{format.name.lower()}"].load()
-    table: Table = reader.function(**reader.bind([files or list(sources)], options))
+    return _read_with(f"read_{format.name.lower()}", files or list(sources), options)
+
+
+def _read_with(name: str, sources: Sequence[str | Path], options: Mapping[str, Any]) -> Table:
+    reader = catalog()[name].load()
+    table: Table = reader.function(**reader.bind([sources], options))
     return table
+
+
+def _is_matrix_text(files: Sequence[Path]) -> bool:
+    if not files or format_of(files[0]) not in (CSV, TSV):
+        return False
+    from gfdb.formats.matrix_text import is_plainly_matrix
+
+    return is_plainly_matrix(files[0])
 
 
 class _Plan(NamedTuple):

@@ -56,6 +56,9 @@ NEWICK = Format(
 PHYLIP = Format(
     "PHYLIP", "distances", (".phy", ".phylip", ".dist", ".mldist"), rb"\d+[ \t]*\r?\n\s*[^\s\d]"
 )
+MTX = Format("MTX", "matrix", (".mtx",), b"%%MatrixMarket")
+HDF5 = Format("10x HDF5", "matrix", (".h5", ".hdf5"), b"\x89HDF")
+H5AD = Format("h5ad", "matrix", (".h5ad",))
 MAPPING_FORMATS, FEATURE_FORMATS = (SAM, BAM, CRAM), (GFF3, GTF, BED)
 READABLE = (
     *MAPPING_FORMATS,
@@ -68,10 +71,14 @@ READABLE = (
     GFA,
     NEWICK,
     PHYLIP,
+    MTX,
+    HDF5,
+    H5AD,
 )
 FORMATS = (*READABLE, BLAST, VCF)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+_COUNTS = (".txt", ".counts")  # as HTSeq's files are named, one for each sample
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -188,6 +195,9 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     fitting = [format for format in fitting if format.kind] or fitting
     if FASTQ in fitting:  # BAM files beside reads were made from them
         fitting = [format for format in fitting if format not in MAPPING_FORMATS]
+    counts = [file for file in by_format.get(None, []) if _uncompressed(file).suffix in _COUNTS]
+    if not fitting and MTX in formats and counts:
+        return counts
     if not fitting:
         wanted = " or ".join(format.name for format in formats)
         raise StoreError(f"{folder} holds no {wanted} files. For a database, name a table in it.")
@@ -196,7 +206,11 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
         first = by_format[fitting[0]][0]
         pattern = first.with_name("*" + first.name.removeprefix(stem(first)))
         raise StoreError(f"{folder} holds {' and '.join(sorts)}. Choose, as in '{pattern}'.")
-    return by_format[fitting[0]]
+    files = by_format[fitting[0]]
+    if fitting[0].kind == "matrix" and files[1:]:  # as a rule, the raw and the filtered cells
+        names = listing(file.relative_to(folder) for file in files)
+        raise StoreError(f"{folder} holds several matrices: {names}. Name one, or use a glob.")
+    return files
 
 
 @functools.cache

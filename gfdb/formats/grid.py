@@ -26,12 +26,14 @@ class Layout(NamedTuple):
     names: list[str]
 
 
-def find_layout(text: str, path: Path) -> Layout:
+def find_layout(
+    text: str, path: Path, separators: str = "\t,;", numbers_may_head: bool = False
+) -> Layout:
     """No line that could be data is ever taken for a title."""
     format = format_by_suffix(path)
     usual = "," if format == CSV else "\t" if format == TSV else None
-    lines = [line[:HEAD_LETTERS] for line in itertools.islice(io.StringIO(text), HEAD_ROWS)]
-    layouts = filter(None, (_layout(lines, separator, usual) for separator in "\t,;"))
+    lines = list(itertools.islice(io.StringIO(text), HEAD_ROWS))
+    layouts = filter(None, (_layout(lines, one, usual, numbers_may_head) for one in separators))
     # A separator that occurs only within cells may fit the rows, but not the header too.
     best = min(
         layouts,
@@ -50,8 +52,10 @@ def find_layout(text: str, path: Path) -> Layout:
     return best
 
 
-def _layout(lines: list[str], separator: str, usual: str | None) -> Layout | None:
-    rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
+def _layout(
+    lines: list[str], separator: str, usual: str | None, numbers_may_head: bool
+) -> Layout | None:
+    rows = [_split(line, separator) for line in lines]
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     has_bare_title = False
     for number, row in enumerate(rows):
@@ -62,9 +66,13 @@ def _layout(lines: list[str], separator: str, usual: str | None) -> Layout | Non
         if filled[number] == 1 and max(filled[number:]) > 1 and (len(row) != 2 or row[0]):
             has_bare_title = True
             continue
-        names = [ROW_NAMES] * (below == len(row) + 1) + [cell.strip() for cell in row]
+        names = [cell.strip() for cell in row]
+        if below == len(row) + 1:  # R leaves the corner out, or the rows end in a separator
+            has_last = any("".join(other[len(row) :]).strip() for other in rows[number + 1 :])
+            names = [ROW_NAMES, *names] if has_last else [*names, ""]
         is_foreign = usual == "\t" and separator != usual
-        if has_bare_title and (is_foreign or any(map(_NUMBER.fullmatch, names))):
+        could_be_data = not numbers_may_head and any(map(_NUMBER.fullmatch, names))
+        if has_bare_title and (is_foreign or could_be_data):
             return None
         if len(names) == 1 and usual not in (None, separator):
             return None
@@ -72,7 +80,15 @@ def _layout(lines: list[str], separator: str, usual: str | None) -> Layout | Non
     return None
 
 
-def read_cells(text: str, layout: Layout, path: Path) -> pa.Table:
+def _split(line: str, separator: str) -> list[str]:
+    """A header of very many samples is longer than any one cell may be."""
+    try:
+        return next(csv.reader([line], delimiter=separator), [])
+    except csv.Error:
+        return next(csv.reader([line[:HEAD_LETTERS]], delimiter=separator), [])
+
+
+def read_cells(text: str, layout: Layout, path: Path, first_line: int = 1) -> pa.Table:
     """Every cell below the header as text, or as NULL if it is empty."""
     names = [name or f"column_{number}" for number, name in enumerate(layout.names, 1)]
     body = "".join(text.split("\n", layout.header_line)[layout.header_line :]) + "\n"
@@ -100,8 +116,9 @@ def read_cells(text: str, layout: Layout, path: Path) -> pa.Table:
         ),
     )
     for row in uneven[:1]:
+        line = first_line - 1 + line_of(f"\n{text}\n", f"\n{row.text}\n")
         raise FormatError(
-            f"{shown(path)}, line {line_of(text, row.text)}: {excerpt(row.text)} has "
+            f"{shown(path)}, line {line}: {excerpt(row.text)} has "
             f"{row.actual_columns} cells, and the header {row.expected_columns}."
         )
     return cells

@@ -11,7 +11,20 @@ from gfdb.core.columns import repeated
 from gfdb.core.errors import FormatError, TableError, listing
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, Table
-from gfdb.formats.files import FASTA, FASTQ, PARQUET, READABLE, Format, find_files, format_of, shown
+from gfdb.formats.files import (
+    BED,
+    CSV,
+    FASTA,
+    FASTQ,
+    PARQUET,
+    READABLE,
+    TSV,
+    Format,
+    find_files,
+    format_by_suffix,
+    format_of,
+    shown,
+)
 from gfdb.store.parquet_reader import ParquetFile, read_parquet
 
 
@@ -21,6 +34,11 @@ def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Fo
     fitting = [format for format in READABLE if not kinds or format.kind in (None, *kinds)]
     files = find_files(sources, fitting)
     examples = {format_of(file): file for file in files}
+    if "matrix" in kinds:  # counts without a header start as BED does
+        examples = {
+            TSV if format == BED and not format_by_suffix(file) else format: file
+            for format, file in examples.items()
+        }
     if len({format.kind or format for format in examples}) > 1:
         mixed = " and ".join(f"{format.name} ({shown(file)})" for format, file in examples.items())
         raise FormatError(f"one table cannot be made of {mixed}. Choose one format.")
@@ -33,7 +51,13 @@ def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Fo
 
 
 def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
-    return open_files(*resolve_paths(sources, kinds), label=listing(sources, 2))
+    format, files = resolve_paths(sources, kinds)
+    if "matrix" in kinds and format in (CSV, TSV):
+        from gfdb.formats.matrix import holds_matrix, open_matrix
+
+        if holds_matrix(format, files):
+            return open_matrix(format, files, listing(sources, 2))
+    return open_files(format, files, listing(sources, 2))
 
 
 def open_files(format: Format, files: list[Path], label: str) -> Table:
@@ -67,6 +91,10 @@ def open_files(format: Format, files: list[Path], label: str) -> Table:
         from gfdb.formats.square import distances_in
 
         return distances_in(files)
+    if format.kind == "matrix":
+        from gfdb.formats.matrix import open_matrix
+
+        return open_matrix(format, files, label)
     if format == PARQUET:
         return _open_parquet(files, label)
     from gfdb.formats.delimited import read_delimited

@@ -27,6 +27,9 @@ from gfdb.formats.files import (
     FORMATS,
     GFA,
     GFF3,
+    H5AD,
+    HDF5,
+    MTX,
     PARQUET,
     SAM,
     TSV,
@@ -67,7 +70,7 @@ class Target(NamedTuple):
         has_suffix = is_compressed or re.fullmatch(r"\.[a-zA-Z]+|\.h5ad", self.path.suffix)
         if (known == PARQUET and is_compressed) or (has_suffix and not known):
             suffixes = listing(
-                (format.suffixes[0] for format in FORMATS if format != CRAM), most=20
+                (format.suffixes[0] for format in FORMATS if format not in (CRAM, HDF5)), most=30
             )
             raise OptionError(
                 f"cannot tell what to write to {self.template}. Use one of {suffixes}, "
@@ -75,6 +78,8 @@ class Target(NamedTuple):
             )
         if known == CRAM or (known == BAM and is_compressed):
             raise OptionError(f"gfdb cannot write {self.template}. Use .bam, .sam or .sam.gz.")
+        if known == HDF5 or (known == H5AD and is_compressed):
+            raise OptionError(f"gfdb cannot write {self.template}. Use .h5ad, .mtx or .mtx.gz.")
         return known or PARQUET
 
     def filled(self, key: Key) -> Path:
@@ -118,6 +123,8 @@ def write_table(
         written = _store(table, target, provenance, overwrite)
     elif target.format in (SAM, BAM):
         written = _export_mappings(table, target, overwrite)
+    elif target.format.kind == "matrix":
+        written = _export_matrices(table, target, overwrite)
     elif target.format == VCF:
         written = _export_variants(table, target, overwrite)
     elif text := _whole_text(target.format):
@@ -193,6 +200,32 @@ def _export_mappings(table: Table, target: Target, overwrite: bool) -> list[Path
             commit_file(file_path, path, overwrite)
             if suffix := indexes.get(path, ""):
                 commit_file(Path(f"{file_path}{suffix}"), Path(f"{path}{suffix}"), True)
+    return list(tables)
+
+
+def _export_matrices(table: Table, target: Target, overwrite: bool) -> list[Path]:
+    """An MTX file is committed after the lists of names beside it."""
+    from gfdb.core.matrices import load_matrix
+    from gfdb.formats.matrix_export import list_paths, write_matrix_market
+    from gfdb.formats.matrix_hdf5 import as_anndata
+
+    tables = _parts(table, target)
+    files = {path: [*(list_paths(path) if target.format == MTX else []), path] for path in tables}
+    everything = [file for own in files.values() for file in own]
+    for file in everything:
+        check_file_target(file, overwrite)
+    with _staging_for(target) as stage:
+        staged = {file: stage / str(number) for number, file in enumerate(everything)}
+        for path, part in tables.items():
+            if target.format == MTX:
+                places = [staged[file] for file in files[path]]
+                write_matrix_market(load_matrix(part), places, partial(_packed, target=target))
+            else:
+                as_anndata(load_matrix(part)).write_h5ad(staged[path])
+        for path in tables if target.format == MTX else ():
+            path.resolve().unlink(missing_ok=True)  # old values must never meet new names
+        for file, staged_file in staged.items():
+            commit_file(staged_file, file, overwrite)
     return list(tables)
 
 

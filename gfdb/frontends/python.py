@@ -158,7 +158,8 @@ def convert(
         overwrite: Replace what is there.
         threads: How many threads to use; by default, all cores.
         options: `sheet`, `sample`, `interleaved` and `quality_encoding`, as for `read_fastq`;
-            `reference`, to read CRAM, or to export mappings that have lost their SAM header.
+            `reference`, to read CRAM, or to export mappings that have lost their SAM header;
+            those of `read_matrix`.
 
     Returns:
         The table, if it was stored as Parquet.

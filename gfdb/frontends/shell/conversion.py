@@ -22,7 +22,8 @@ def run_convert(arguments: Sequence[str]) -> None:
     parser = Parser("convert", ABOUT, "gfdb convert run/ -o study/reads")
     source, *options = catalog()["read_fastq"].load().parameters.values()
     parser.add_argument(source.name, nargs="*", help=source.about)
-    for option in options:
+    _, *matrix_options = catalog()["read_matrix"].load().parameters.values()
+    for option in [*options, *matrix_options]:
         parser.add_option(option)
     parser.add_argument(
         "--reference", help="the sequences that CRAM needs, or mappings without their SAM header"

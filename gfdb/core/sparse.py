@@ -1,0 +1,65 @@
+"""Between scipy's `csr_array` and the kernels that work on it, on all threads."""
+
+from typing import Any
+
+import numpy as np
+
+from gfdb.core.columns import offsets_of, read_only
+from gfdb.core.executor import for_each, parallel_map, thread_count
+from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.sparse import SparseRows, count_kept, move_cells
+
+LEAST_CELLS_TO_SHARE = 1 << 16
+PIECES_PER_THREAD = 4
+
+
+class RepeatedCellError(Exception):
+    """Its argument is the row."""
+
+
+def sparse_rows(values: Any) -> SparseRows:
+    """A `csr_array` as kernels take it; or a dense array, with every cell stored."""
+    if isinstance(values, np.ndarray):
+        height, width = values.shape
+        parts = np.arange(height + 1) * width, np.tile(np.arange(width, dtype=np.int32), height)
+        return SparseRows(*map(read_only, (*parts, values.reshape(-1))))
+    parts = values.indptr.astype(np.int64), values.indices.astype(np.int32, copy=False)
+    return SparseRows(*map(read_only, (*parts, values.data)))
+
+
+def csr(starts: Array, columns: Array, values: Floats, width: int) -> Any:
+    """Without a copy: 64-bit starts would make scipy widen the columns too."""
+    from scipy.sparse import csr_array
+
+    starts = starts.astype(np.int32 if len(values) < 2**31 else np.int64)
+    return csr_array((values, columns, starts), (len(starts) - 1, width))
+
+
+def shares(sizes: Array, per_thread: int = PIECES_PER_THREAD) -> list[slice]:
+    """Runs of rows or columns, each with about as many cells, for the threads to share."""
+    ends = offsets_of(sizes)
+    count = min(per_thread * thread_count(), ends[-1] // LEAST_CELLS_TO_SHARE + 1)
+    bounds = [*np.searchsorted(ends, np.arange(count) * ends[-1] // count).tolist(), len(sizes)]
+    return list(map(slice, bounds, bounds[1:]))
+
+
+def rearranged(sparse: Any, rows: Ints, columns: Ints) -> Any:
+    """`sparse[rows][:, columns]` with sorted indices. No column may be named twice."""
+    source, rows = sparse_rows(sparse), read_only(rows)
+    places = np.full(sparse.shape[1], -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    sizes = np.diff(source.starts)[rows]
+    pieces = shares(sizes)
+    if len(columns) < len(places):
+        for_each(lambda piece: count_kept(source, rows[piece], places, sizes[piece]), pieces)
+    starts = offsets_of(sizes)
+    target = SparseRows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+
+    def move(piece: slice) -> int:
+        return move_cells(
+            source, rows[piece], places, target._replace(starts=starts[piece.start :])
+        )
+
+    if (row := max(parallel_map(move, pieces))) >= 0:
+        raise RepeatedCellError(row)
+    return csr(*target, len(columns))

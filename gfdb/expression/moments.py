@@ -1,0 +1,107 @@
+"""Totals, means and variances of a matrix's rows or columns, with its zeros left unfilled."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gfdb.core.columns import read_only
+from gfdb.core.executor import for_each
+from gfdb.core.matrices import Matrix
+from gfdb.core.sparse import shares, sparse_rows
+from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.expression import cells
+from gfdb.kernels.sparse import SparseRows
+
+ROWS_TO_GUESS_FROM = 64
+
+
+class Moments(NamedTuple):
+    """Of the values that are not missing, zeros included. Without any, the mean is 0."""
+
+    sizes: Floats
+    means: Floats
+    squares: Floats  # the sums of squared differences from the mean
+
+    @property
+    def variances(self) -> Floats:
+        """By n - 1; NaN for fewer than two values."""
+        return self.squares / np.where(self.sizes > 1, self.sizes - 1, np.nan)
+
+    def plus(self, other: "Moments") -> "Moments":
+        """Of both sets of values together (Chan, Golub and LeVeque)."""
+        sizes, gaps = self.sizes + other.sizes, other.means - self.means
+        share = other.sizes / np.maximum(sizes, 1)
+        squares = self.squares + other.squares + gaps**2 * self.sizes * share
+        return Moments(sizes, self.means + gaps * share, squares)
+
+
+class Tally(NamedTuple):
+    moments: Moments
+    totals: Floats
+    detected: Ints
+    missing: Ints
+
+
+def tally_items(matrix: Matrix, least: float | None = None) -> Tally:
+    """Values are detected if they are not zero, and at `least` so large."""
+    rows, tally = sparse_rows(matrix.values), np.zeros((matrix.shape[0], cells.FIELDS))
+    for_each(
+        lambda some: cells.tally_rows(rows, some.start, some.stop, _bound(least), tally),
+        shares(np.diff(rows.starts)),
+    )
+    return _finished(tally, matrix.shape[1])
+
+
+def tally_features(matrix: Matrix, items: Ints | None = None, least: float | None = None) -> Tally:
+    """Like `tally_items`, over some items or all."""
+    items = np.arange(matrix.shape[0]) if items is None else items
+    return tally_columns(sparse_rows(matrix.values), matrix.shape[1], items, least)
+
+
+def tally_columns(rows: SparseRows, width: int, items: Ints, least: float | None = None) -> Tally:
+    """Threads share the columns, so each sum is in the order of the rows on any number of them."""
+    tally, items = np.zeros((width, cells.FIELDS)), read_only(items)
+    for_each(
+        lambda some: cells.tally_columns(rows, items, some.start, some.stop, _bound(least), tally),
+        shares(guessed_column_sizes(rows, width, items), per_thread=1),
+    )
+    return _finished(tally, len(items))
+
+
+def guessed_column_sizes(rows: SparseRows, width: int, items: Ints) -> Ints:
+    step = len(items) // ROWS_TO_GUESS_FROM + 1
+    some = [rows.columns[rows.starts[row] : rows.starts[row + 1]] for row in items[::step]]
+    return np.bincount(np.concatenate([rows.columns[:0], *some]), minlength=width) * step
+
+
+def _bound(least: float | None) -> float:
+    return -np.inf if least is None else float(least)
+
+
+def _finished(tally: Floats, count: int) -> Tally:
+    stored, firsts, sums, squares, detected, missing = tally.T
+    shifts, nothing = sums / np.maximum(stored, 1), np.zeros(len(tally))
+    held = Moments(stored, firsts + shifts, np.maximum(squares - sums * shifts, 0))
+    moments = held.plus(Moments(count - stored - missing, nothing, nothing))
+    totals = firsts * stored + sums
+    return Tally(moments, totals, detected.astype(np.int64), missing.astype(np.int64))
+
+
+def transformed(matrix: Matrix, function: int, divisors: Floats | None = None) -> Matrix:
+    """One of the kernel's functions of each value, after it is divided by its item's divisor."""
+    rows, values = sparse_rows(matrix.values), np.empty(len(matrix.stored))
+    own = read_only(np.ones(matrix.shape[0]) if divisors is None else divisors)
+    for_each(
+        lambda some: cells.transform_rows(rows, some.start, some.stop, own, function, values),
+        shares(np.diff(rows.starts)),
+    )
+    return with_stored(matrix, values)
+
+
+def with_stored(matrix: Matrix, values: Floats) -> Matrix:
+    """The same cells with other values."""
+    if not matrix.is_sparse:
+        return replace(matrix, values=values.reshape(matrix.shape))
+    old = matrix.values
+    return replace(matrix, values=type(old)((values, old.indices, old.indptr), old.shape))

@@ -1,0 +1,105 @@
+"""Matrices in HDF5, as 10x and anndata lay them out; and AnnData objects."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.errors import FormatError, GfdbError, OptionError, listing
+from gfdb.core.matrices import Matrix
+from gfdb.core.schemas import TEXT
+from gfdb.formats.files import shown
+from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
+
+
+def read_hdf5(path: Path, reading: Reading) -> FileMatrix:
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            if "obs" not in file:
+                return _read_10x(file, shown(path), reading)
+        reading.only("h5ad", "layer")
+        with _anndata() as anndata:
+            return from_anndata(anndata.read_h5ad(path), shown(path), reading.layer)
+    except (GfdbError, MemoryError):
+        raise
+    except Exception as error:  # h5py and anndata raise whatever a damaged file leads to
+        raise FormatError(
+            f"{shown(path)} is not a sound 10x HDF5 or h5ad file ({error}). "
+            "If it is compressed, unpack it; if it is truncated, copy it again."
+        ) from None
+
+
+def _read_10x(file: Any, label: str, reading: Reading) -> FileMatrix:
+    """Before version 3, Cell Ranger wrote a group for each genome."""
+    from scipy.sparse import csr_array, hstack
+
+    reading.only("10x HDF5", "names", "feature_type")
+    is_old = "matrix" not in file
+    groups = [file[name] for name in (file if is_old else ["matrix"])]
+    ids, symbols = ("genes", "gene_names") if is_old else ("features/id", "features/name")
+
+    def texts(name: str, groups: list[Any]) -> pa.Array:
+        return pa.array([text for group in groups for text in group[name].asstr("utf-8")[:]], TEXT)
+
+    def counts(group: Any) -> Any:
+        parts = group["data"].astype(np.float64)[:], group["indices"][:], group["indptr"][:]
+        return _checked(csr_array(parts, (len(group["barcodes"]), len(group[ids]))))
+
+    features = texts(symbols if reading.names == "symbol" else ids, groups)
+    values = hstack(list(map(counts, groups)), "csr") if groups[1:] else counts(groups[0])
+    return FileMatrix(
+        Names(texts("barcodes", groups[:1]), lambda _: label),
+        Names(features, lambda _: label),
+        values,
+        None if is_old else texts("features/feature_type", groups),
+    )
+
+
+def _checked(sparse: Any) -> Any:
+    """scipy and the kernels trust the indices."""
+    sparse.check_format(full_check=True)
+    return sparse
+
+
+@contextmanager
+def _anndata() -> Iterator[Any]:
+    try:
+        import anndata
+    except ImportError:
+        raise GfdbError("h5ad needs an extra package: pip install 'gfdb[anndata]'") from None
+    with warnings.catch_warnings(action="ignore"):  # of old layouts, and of repeated names
+        yield anndata
+
+
+def from_anndata(data: Any, label: str, layer: str | None = None) -> FileMatrix:
+    from scipy.sparse import csr_array, issparse
+
+    layers = {"X": data.X, **data.layers, "raw": data.raw and data.raw.X}
+    if (values := layers.get(layer or "X")) is None:
+        known = listing(name for name, values in layers.items() if values is not None)
+        raise OptionError(f"{label} has no layer {layer or 'X'}, only: {known or 'none'}.")
+    if issparse(values):
+        values = csr_array(_checked(values), dtype=np.float64)
+    else:
+        values = np.asarray(values, np.float64)
+    samples, features = (
+        Names(pa.array(list(map(str, index)), TEXT), lambda _: label)
+        for index in (data.obs_names, (data.raw if layer == "raw" else data).var_names)
+    )
+    return FileMatrix(samples, features, values)
+
+
+def as_anndata(matrix: Matrix) -> Any:
+    """It shares the matrix's values."""
+    with _anndata() as anndata:
+        from scipy.sparse import csr_matrix  # which scanpy takes everywhere, unlike csr_array
+
+        data = anndata.AnnData(csr_matrix(matrix.values) if matrix.is_sparse else matrix.values)
+        data.obs_names, data.var_names = matrix.items.to_pylist(), matrix.features.to_pylist()
+        return data

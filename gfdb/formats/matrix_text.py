@@ -1,0 +1,325 @@
+"""Wide matrices in CSV and TSV, as R, Excel, featureCounts and HTSeq write them."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gfdb.core.columns import from_numbers
+from gfdb.core.errors import FormatError, OptionError, excerpt, listing, log, suggestion
+from gfdb.core.executor import parallel_map, prefetch
+from gfdb.core.memory import MEGABYTE
+from gfdb.core.names import numbered, shown_names
+from gfdb.core.schemas import TEXT, kinds
+from gfdb.formats.delimited import without_defusing
+from gfdb.formats.files import shown
+from gfdb.formats.grid import ROW_NAMES, Layout, find_layout, read_cells
+from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
+from gfdb.formats.spelled_numbers import NUMBER, NotNumberError, is_missing, parse_numbers
+from gfdb.formats.text_blocks import Lines, read_lines
+from gfdb.kernels.arrays import Floats, Ints
+
+BLOCK_LETTERS = 8 * MEGABYTE  # Arrow's reader has a cost for each column of each block
+HEAD_LETTERS = MEGABYTE // 4
+MOST_DENSE_CELLS = 1 << 22  # larger matrices of mostly zeros are kept sparse
+
+
+def _heading(words: str) -> re.Pattern[str]:
+    """Headings such as `gene`, `Geneid`, `ensembl_gene_id` and `#OTU ID`."""
+    other = r"[\W_]|ids?|names?|symbols?|ref|stable|external|hgnc|mgi|set"
+    return re.compile(rf"(?:{other})*(?:(?:{words})s?(?:{other})*)+", re.IGNORECASE)
+
+
+_FEATURES = _heading(
+    "gene|feature|probe|transcript|protein|ensembl|entrez|target|tracking|symbol|otu|asv|peak|id_ref"
+)
+_SAMPLES = _heading("sample|item|cell|barcode|subject|patient")
+_ANY_NAMES = re.compile(rf"{ROW_NAMES}|rownames|index|names?|ids?|x?|unnamed: 0", re.IGNORECASE)
+_LENGTHS = re.compile(r"(gene|effective|eff)?[\W_]?(length|width)", re.IGNORECASE)
+_ANNOTATION = re.compile(r"(gene|entrez)+[\W_]?(gene)?[\W_]?id|entrez(gene)?", re.IGNORECASE)
+_CHROMOSOMES, _COORDINATES = ("chr", "chrom", "chromosome"), ("start", "end", "stop", "strand")
+_SUMMARIES = (
+    "^(__.*|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique"
+    "|N_(unmapped|multimapping|noFeature|ambiguous))$"
+)
+_OLD_SUMMARY = "no_feature"  # without it, `ambiguous` is a name like any other
+_TOTAL = re.compile("(grand )?(total|sum)s?", re.IGNORECASE)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = rf"(?i)^(\d\d?[- .]+{_MONTH}(-\d+)?|{_MONTH}-\d\d|\d+[-/.]\d+[-/.]\d+|\d\.\d+E\+\d\d)$"
+
+
+class _Plan(NamedTuple):
+    layout: Layout
+    name_column: int | None
+    value_columns: list[int]
+    headings: list[str]  # of those columns
+    rows: str
+
+
+class _Block(NamedTuple):
+    names: pa.Array
+    values: Any
+    lines: Ints
+
+
+def is_wide_text(path: Path) -> bool:
+    """Whether a text table is of no kind that its headings would show."""
+    headings = {name.lower() for name in _layout(_head(path), path).names}
+    known = [kind.identified_by for kind in kinds().values()]
+    return not any(set(names) <= headings for names in [*known, ["feature", "value"], ["axis_1"]])
+
+
+def is_plainly_matrix(path: Path) -> bool:
+    """Whether a text table, of which nothing else is known, is features by samples."""
+    try:
+        text = _head(path)
+        layout = _layout(text, path)
+        corner, cells = layout.names[0], _head_cells(text, layout, path)
+    except FormatError:
+        return False
+    if corner.lower() == "feature" or not len(cells) or not is_wide_text(path):
+        return False
+    if corner in ("", ROW_NAMES) or _FEATURES.fullmatch(corner):
+        others = set(range(1, len(layout.names))) - _annotation(layout.names)
+        others = {at for at in others if not _FEATURES.fullmatch(layout.names[at])}
+        return bool(others) and not any(_is_text(cells[at]) for at in others)
+    return _has_summary(path)
+
+
+def read_wide_text(path: Path, name: str, reading: Reading) -> FileMatrix:
+    """`name` is for the sample of a file without a header."""
+    reading.only("text", "rows", "columns", "header", "decimal")
+    plan = _plan(path, name, reading)
+    blocks = list(parallel_map(lambda lines: _block(lines, plan, reading), _body(path, plan)))
+    names = pa.concat_arrays([block.names for block in blocks])
+    names = numbered(len(names)) if plan.name_column is None else names
+    lines, values = np.concatenate([block.lines for block in blocks]), _stacked(blocks)
+    del blocks
+    headings = without_defusing(pa.array(plan.headings, TEXT), path)
+    if len(kept := _measured(names, values, path, plan.rows == "features")) < len(names):
+        names, values, lines = names.take(from_numbers(kept)), values[kept], lines[kept]
+    if len(kept := _measured(headings, values.T, path, False)) < len(headings):
+        headings, values = headings.take(from_numbers(kept)), values[:, kept]
+    down = Names(names, lambda at: f"{shown(path)}, line {lines[at]}")
+    across = Names(headings, lambda _: f"{shown(path)}, line {plan.layout.header_line}")
+    if plan.rows == "samples":
+        return FileMatrix(down, across, values)
+    if len(dates := names.filter(pc.match_substring_regex(names, _DATE))):
+        log.warning(
+            f"{shown(path)}: a spreadsheet may have turned these names into dates or numbers: "
+            f"{shown_names(dates)}."
+        )
+    return FileMatrix(across, down, values.T)
+
+
+def _head(path: Path) -> str:
+    """Enough of the start to show the layout, however long the lines are."""
+    text = b""
+    for lines in read_lines(path, HEAD_LETTERS):
+        if (text := text + lines.text).count(b"\n") > 50:
+            break
+    if not text.strip():
+        raise FormatError(f"{shown(path)} is empty.")
+    return text.decode()
+
+
+def _layout(text: str, path: Path) -> Layout:
+    layout = find_layout(text, path, numbers_may_head=True)
+    if len(layout.names) == 1:  # R's write.table separates by spaces
+        layout = find_layout(text, path, " ", numbers_may_head=True)
+    return layout
+
+
+def _head_cells(text: str, layout: Layout, path: Path) -> pa.Table:
+    return _cells(Lines(path, text.encode(), 1, 0, False), layout)[0]
+
+
+def _cells(lines: Lines, layout: Layout) -> tuple[pa.Table, Ints]:
+    """The rows below the header that are neither empty nor comments, and their lines."""
+    blank = f' \t"{layout.separator}'
+    texts = [
+        line
+        if number > layout.header_line
+        and line.lstrip(blank)
+        and not (line.startswith("#") and layout.separator not in line.rstrip(blank))
+        else ""
+        for number, line in enumerate(lines.text.decode().split("\n"), lines.first_line)
+    ]
+    body = layout._replace(header_line=0)
+    cells = read_cells("\n".join(texts), body, lines.path, lines.first_line)
+    return cells, np.flatnonzero(list(map(bool, texts)))[: len(cells)] + lines.first_line
+
+
+def _plan(path: Path, name: str, reading: Reading) -> _Plan:
+    text = _head(path)
+    layout = _layout(text, path)
+    has_header = _has_header(layout, path) if reading.header is None else reading.header
+    if not has_header:
+        headings = ["feature", *map(str, range(2, len(layout.names) + 1))]
+        layout = Layout(layout.header_line - 1, layout.separator, headings)
+    cells = _head_cells(text, layout, path)
+    name_column, rows = _orientation(layout.names, cells, path, reading)
+    if reading.columns:
+        chosen = [_column(column, layout.names, path) for column in reading.columns]
+    else:
+        chosen = _value_columns(layout, cells, name_column, rows, path)
+    headings = [layout.names[at] for at in chosen]
+    if not has_header:
+        headings = [f"{name}_{heading}" for heading in headings] if headings[1:] else [name]
+    return _Plan(layout, name_column, chosen, headings, rows)
+
+
+def _has_header(layout: Layout, path: Path) -> bool:
+    corner, *others = layout.names
+    are_numbers = [bool(re.fullmatch(NUMBER, name)) for name in others if name]
+    if not any(are_numbers[-1:]) or any(
+        pattern.fullmatch(corner) for pattern in (_FEATURES, _SAMPLES, _ANY_NAMES)
+    ):
+        return True
+    if len(are_numbers) == 1 or re.match(_SUMMARIES, corner) or _has_summary(path):
+        return False
+    if not all(are_numbers):
+        return True
+    raise FormatError(
+        f"{shown(path)}, line {layout.header_line}: {listing(map(excerpt, layout.names), 4)} could "
+        "be names of columns or a row of values. Give read_matrix header=true or header=false."
+    )
+
+
+def _has_summary(path: Path) -> bool:
+    """HTSeq writes no header, and ends with the reads that it did not count."""
+    return any(b"no_feature" in lines.text for lines in read_lines(path))
+
+
+def _orientation(
+    headings: list[str], cells: pa.Table, path: Path, reading: Reading
+) -> tuple[int | None, str]:
+    """Which column names the rows, if any, and what the rows are."""
+    first = 0
+    if headings[0] in ("", ROW_NAMES) and len(headings) > 2 and _is_text(cells[1]):
+        counts = [[str(row + start) for row in range(len(cells))] for start in (0, 1)]
+        first = int(cells[0].to_pylist() in counts)  # row numbers of R or pandas
+    corner = headings[first]
+    if _SAMPLES.fullmatch(corner) or _FEATURES.fullmatch(corner):
+        return first, reading.rows or ("samples" if _SAMPLES.fullmatch(corner) else "features")
+    is_measured = not _is_text(cells[first]) and _share(cells[first], r"^[\s+-]*\d*\.\d") > 0.5
+    if corner in (reading.columns or ()) or (is_measured and reading.rows == "samples"):
+        return None, reading.rows or "samples"
+    if not reading.rows and (is_measured or reading.columns):
+        raise OptionError(
+            f"{shown(path)}: the first heading, {excerpt(corner)}, does not say what the rows are. "
+            "Give rows='samples' or rows='features'."
+        )
+    if not reading.rows and not _ANY_NAMES.fullmatch(corner):
+        log.info(f"{shown(path)}: the rows are taken for features; if not, give rows='samples'.")
+    return first, reading.rows or "features"
+
+
+def _share(cells: pa.ChunkedArray, pattern: str) -> float:
+    """Of the cells that are not missing."""
+    filled = cells.filter(pc.invert(is_missing(cells)))
+    return float(pc.mean(pc.match_substring_regex(filled, pattern)).as_py() or 0)
+
+
+def _is_text(cells: pa.ChunkedArray) -> bool:
+    """A few words among numbers are faults, and make no column text."""
+    start = cells[:1].to_pylist()
+    return not (start and (start[0] or "").isdigit()) and _share(cells, r"(?i)^\s*\pL") > 0.5
+
+
+def _column(name: str, headings: list[str], path: Path) -> int:
+    if name not in headings:
+        raise OptionError(f"{shown(path)} has no column {name}.{suggestion(name, headings)}")
+    return headings.index(name)
+
+
+def _annotation(headings: list[str]) -> set[int]:
+    """Columns that describe features, though they may hold numbers."""
+    lower = [heading.lower() for heading in headings]
+    places = (*_CHROMOSOMES, *_COORDINATES) if set(lower) & set(_CHROMOSOMES) else ()
+    return {
+        at
+        for at, heading in enumerate(lower)
+        if heading in places or _LENGTHS.fullmatch(heading) or _ANNOTATION.fullmatch(heading)
+    }
+
+
+def _value_columns(
+    layout: Layout, cells: pa.Table, name_column: int | None, rows: str, path: Path
+) -> list[int]:
+    headings, place = layout.names, f"{shown(path)}, line {layout.header_line}"
+    others = range(0 if name_column is None else name_column + 1, len(headings))
+    others = [at for at in others if headings[at] or cells[at].null_count < len(cells)]
+    annotation = _annotation(headings) if rows == "features" else set()
+    aside = {at for at in others if at in annotation or _is_text(cells[at])}
+    if not (chosen := [at for at in others if at not in aside]):
+        raise FormatError(f"{place}: no column holds numbers. They are {listing(headings)}.")
+    if unnamed := [at + 1 for at in chosen if not headings[at]]:
+        raise FormatError(f"{place}: column {unnamed[0]} has values, but no name.")
+    if aside:
+        names = listing(headings[at] for at in sorted(aside))
+        log.info(f"{shown(path)}: set aside as annotation: {names}.")
+    return chosen
+
+
+def _body(path: Path, plan: _Plan) -> Iterator[Lines]:
+    wanted = BLOCK_LETTERS if len(plan.headings) > 1000 else MEGABYTE
+    return prefetch(read_lines(path, wanted))
+
+
+def _block(lines: Lines, plan: _Plan, reading: Reading) -> _Block:
+    cells, numbers = _cells(lines, plan.layout)
+    path, columns = lines.path, cells.columns
+    names = pc.utf8_trim_whitespace(columns[plan.name_column or 0].combine_chunks().fill_null(""))
+    if plan.name_column is not None and (row := pc.index(names, "").as_py()) >= 0:
+        raise FormatError(f"{shown(path)}, line {numbers[row]}: the row has values, but no name.")
+    chunks = itertools.chain.from_iterable(columns[at].chunks for at in plan.value_columns)
+    texts = pa.chunked_array(chunks, TEXT).combine_chunks()
+    try:
+        values = parse_numbers(texts, plan.layout.separator, reading.decimal)
+    except NotNumberError as error:
+        column, row = divmod(error.at, len(names))
+        raise FormatError(
+            f"{shown(path)}, line {numbers[row]}, column {plan.headings[column]}: {error}"
+        ) from None
+    return _Block(
+        without_defusing(names, path), _compact(values, len(plan.headings), lines), numbers
+    )
+
+
+def _compact(values: Floats, width: int, lines: Lines) -> Any:
+    block = values.reshape(width, -1).T
+    if (lines.first_line - 1 + len(block)) * width < MOST_DENSE_CELLS:
+        return block
+    from scipy.sparse import csr_array
+
+    return csr_array(block) if 2 * np.count_nonzero(values) < len(values) else block
+
+
+def _stacked(blocks: list[_Block]) -> Any:
+    if all(isinstance(block.values, np.ndarray) for block in blocks):
+        return np.vstack([block.values for block in blocks])
+    from scipy.sparse import csr_array, vstack
+
+    return vstack([csr_array(block.values) for block in blocks], "csr")
+
+
+def _measured(names: pa.Array, values: Any, path: Path, may_be_summaries: bool) -> Ints:
+    """The rows that are neither a counting tool's summaries nor a spreadsheet's closing total."""
+    is_aside = np.zeros(len(names), np.bool_)
+    if may_be_summaries:
+        is_aside = np.array(pc.match_substring_regex(names, _SUMMARIES), np.bool_)
+        if pc.index(names, _OLD_SUMMARY).as_py() < 0:
+            is_aside &= np.array(pc.match_substring_regex(names, "^N?_"), np.bool_)
+    if len(names) > 2 and _TOTAL.fullmatch(names[-1].as_py()):
+        totals, last = values.sum(axis=0), values[[len(names) - 1]].sum(axis=0)
+        is_aside[-1] = bool((np.isclose(totals, 2 * last, 1e-3) | np.isnan(totals)).all())
+    if is_aside.any():
+        aside = shown_names(names.filter(pa.array(is_aside)))
+        log.info(f"{shown(path)}: set aside as summaries: {aside}.")
+    return np.flatnonzero(~is_aside)
