@@ -806,6 +806,13 @@ def nmf(matrix: Any, *, components: int = 2, method: Literal['least_squares', 'p
     """Factor a matrix into non-negative scores and loadings."""
 
 @overload
+def normalize(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm', 'deseq', 'pooling', 'log1p', 'zscore', 'alr', 'clr', 'ilr'] = 'library_size', log: bool = False, total: float | None = None, lengths: Any | None = None, labels: Any | None = None, label: str | None = None, pseudocount: float | None = None, against: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Scale each sample's counts by its size factor, or transform a matrix."""
+@overload
+def normalize(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm', 'deseq', 'pooling', 'log1p', 'zscore', 'alr', 'clr', 'ilr'] = 'library_size', log: bool = False, total: float | None = None, lengths: Any | None = None, labels: Any | None = None, label: str | None = None, pseudocount: float | None = None, against: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Scale each sample's counts by its size factor, or transform a matrix."""
+
+@overload
 def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Join the rows of two tables whose positions overlap."""
 @overload
@@ -951,6 +958,13 @@ def read_gfa(source: _Path | Sequence[_Path], *, out: None = None, overwrite: bo
 @overload
 def read_gfa(source: _Path | Sequence[_Path], *, out: _Path, overwrite: bool = False, threads: int | None = None) -> _read_gfa_LazyFrame:
     """Read the segments and links of GFA 1 files; each file is a sample."""
+
+@overload
+def read_matrix(source: _Path | Sequence[_Path], *, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, duplicates: Literal['refuse', 'sum', 'suffix'] = 'refuse', header: bool | None = None, decimal: Literal['point', 'comma'] | None = None, names: Literal['id', 'symbol'] | None = None, feature_type: str | None = None, layer: str | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read CSV, TSV, Matrix Market, 10x HDF5 or h5ad files as a matrix."""
+@overload
+def read_matrix(source: _Path | Sequence[_Path], *, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, duplicates: Literal['refuse', 'sum', 'suffix'] = 'refuse', header: bool | None = None, decimal: Literal['point', 'comma'] | None = None, names: Literal['id', 'symbol'] | None = None, feature_type: str | None = None, layer: str | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Read CSV, TSV, Matrix Market, 10x HDF5 or h5ad files as a matrix."""
 
 @overload
 def read_newick(source: _Path | Sequence[_Path], *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -1113,6 +1127,13 @@ def simulate_tree(*, leaves: int = 20, method: Literal['yule', 'coalescent'] = '
 @overload
 def simulate_tree(*, leaves: int = 20, method: Literal['yule', 'coalescent'] = 'yule', height: float = 0.1, clock_deviation: float = 0.0, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Make a random rooted binary tree, whose leaves are t1, t2 and so on."""
+
+@overload
+def size_factors(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm', 'deseq', 'pooling'] = 'library_size', total: float | None = None, lengths: Any | None = None, labels: Any | None = None, label: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give each sample the factor that its counts are to be divided by."""
+@overload
+def size_factors(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm', 'deseq', 'pooling'] = 'library_size', total: float | None = None, lengths: Any | None = None, labels: Any | None = None, label: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give each sample the factor that its counts are to be divided by."""
 
 @overload
 def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

@@ -160,7 +160,7 @@ def test_delimited_tables_as_people_save_them(here, text):
             [("x", "A=1;B=2;C=3"), ("y", "A=4;B=5;C=6")],
         ),
         ("a.csv", "name;v;w\nx;1,5;2\ny;2,5;NA\n", [("x", 1.5, 2), ("y", 2.5, None)]),
-        ("a.tsv", "a\tb\nr1\t1\t2\nr2\t3\t4\n", [("r1", 1, 2), ("r2", 3, 4)]),
+        ("a.tsv", "a\tb\nr1\t1\tx\nr2\t3\ty\n", [("r1", 1, "x"), ("r2", 3, "y")]),
         ("a.tsv", "name\nSmith, J\nJones, K\n", [("Smith, J",), ("Jones, K",)]),
         ("a.tsv", 'a\tb\n"5 end\t1\nx\t2\n3" y\t3\n', [('"5 end', 1), ("x", 2), ('3" y', 3)]),
         ("a.csv", f"id,big,sample\n007,{10**22}, a \n", [("007", str(10**22), "a")]),

@@ -121,7 +121,7 @@ def find_factors(
     else:
         from gfdb.expression.pooling import pooled_factors
 
-        clusters = labels and load_label(labels, counts.items, label).classes()
+        clusters = load_label(labels, counts.items, label).classes() if labels else None
         factors = pooled_factors(counts, sizes, clusters)
     if total:
         factors = sizes * _geometrically_centered(factors / sizes) / total
@@ -182,7 +182,7 @@ def _trimmed_means(counts: Matrix, sizes: Floats) -> Floats:
 
 def _usual_sample(counts: Matrix, sizes: Floats) -> int:
     """The one whose upper quartile is nearest the mean; if most are zero, the fullest one."""
-    width = np.count_nonzero(counts.values.sum(axis=0))
+    width = int(np.count_nonzero(counts.values.sum(axis=0)))
 
     def describe(sample: tuple[Array, Floats]) -> tuple[float, float]:
         values = sample[1]

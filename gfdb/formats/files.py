@@ -208,8 +208,8 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
         raise StoreError(f"{folder} holds {' and '.join(sorts)}. Choose, as in '{pattern}'.")
     files = by_format[fitting[0]]
     if fitting[0].kind == "matrix" and files[1:]:  # as a rule, the raw and the filtered cells
-        names = listing(file.relative_to(folder) for file in files)
-        raise StoreError(f"{folder} holds several matrices: {names}. Name one, or use a glob.")
+        found = listing(file.relative_to(folder) for file in files)
+        raise StoreError(f"{folder} holds several matrices: {found}. Name one, or use a glob.")
     return files
 
 

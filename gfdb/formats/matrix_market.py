@@ -144,7 +144,8 @@ def _read_entries(stream: BinaryIO, header: _Header, path: Path) -> Entries:
         while block := stream.read(BLOCK_BYTES) + stream.readline():
             yield block if block.endswith(b"\n") else block + b"\n"
 
-    whole = Entries(*(np.empty(header.count, dtype) for dtype in (np.int32, np.int32, np.float64)))
+    size = header.count
+    whole = Entries(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
     count, line = 0, header.lines + 1
     for part in parallel_map(lambda block: _parse(block, header), prefetch(blocks())):
         line += part.lines

@@ -253,8 +253,8 @@ def _value_columns(
     layout: Layout, cells: pa.Table, name_column: int | None, rows: str, path: Path
 ) -> list[int]:
     headings, place = layout.names, f"{shown(path)}, line {layout.header_line}"
-    others = range(0 if name_column is None else name_column + 1, len(headings))
-    others = [at for at in others if headings[at] or cells[at].null_count < len(cells)]
+    later = range(0 if name_column is None else name_column + 1, len(headings))
+    others = [at for at in later if headings[at] or cells[at].null_count < len(cells)]
     annotation = _annotation(headings) if rows == "features" else set()
     aside = {at for at in others if at in annotation or _is_text(cells[at])}
     if not (chosen := [at for at in others if at not in aside]):

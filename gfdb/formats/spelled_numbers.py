@@ -29,9 +29,8 @@ def is_missing(cells: pa.Array) -> pa.Array:
 def parse_numbers(cells: pa.Array, separator: str, decimal: str | None = None) -> Floats:
     """NaN stands for missing. Without `decimal`, the mark is the one that fits all cells."""
     if decimal == "point" or (not decimal and separator != ";"):
-        for tidy in lambda same: same, _without_na:
-            with contextlib.suppress(pa.ArrowInvalid):
-                return _floats(tidy(cells))
+        with contextlib.suppress(pa.ArrowInvalid):
+            return _floats(_without_na(cells))
     encoded = cells.dictionary_encode()
     texts = pc.replace_substring(pc.utf8_trim_whitespace(encoded.dictionary), "\u2212", "-")
     texts = pc.if_else(is_missing(texts), None, texts)
@@ -58,7 +57,8 @@ def parse_numbers(cells: pa.Array, separator: str, decimal: str | None = None) -
 
 
 def _without_na(cells: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(cells, "NA"), None, cells)
+    is_na = pc.equal(cells, "NA")
+    return pc.if_else(is_na, None, cells) if is_na.true_count else cells
 
 
 def _floats(cells: pa.Array) -> Floats:
