@@ -53,9 +53,10 @@ def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Fo
 def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
     format, files = resolve_paths(sources, kinds)
     if "matrix" in kinds and format in (CSV, TSV):
-        from gfdb.formats.matrix import holds_matrix, open_matrix
+        from gfdb.formats.matrix import open_matrix
+        from gfdb.formats.matrix_text import is_square, is_wide_text
 
-        if holds_matrix(format, files):
+        if is_wide_text(files[0]) and not ("distances" in kinds and is_square(files[0])):
             return open_matrix(format, files, listing(sources, 2))
     return open_files(format, files, listing(sources, 2))
 

@@ -61,15 +61,10 @@ def read_matrix(
     reading = Reading(rows, columns, duplicates, header, decimal, names, feature_type, layer)
     format, files = resolve_paths(source, ["matrix"])
     label = listing(source, 2)
-    if holds_matrix(format, files):
+    if format.kind == "matrix" or (format in (CSV, TSV) and is_wide_text(files[0])):
         return matrix_table(_read(format, files, reading, label), label)
     reading.only("long or Parquet", "rows", "columns")
     return matrix_table(load_matrix(open_files(format, files, label), rows, columns), label)
-
-
-def holds_matrix(format: Format, files: Sequence[Path]) -> bool:
-    """Whether the files are for this reader: not Parquet, and no other kind of table as text."""
-    return format.kind == "matrix" or (format in (CSV, TSV) and is_wide_text(files[0]))
 
 
 def open_matrix(format: Format, files: Sequence[Path], label: str) -> Table:

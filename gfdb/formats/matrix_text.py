@@ -74,6 +74,13 @@ def is_wide_text(path: Path) -> bool:
     return not any(set(names) <= headings for names in [*known, ["feature", "value"], ["axis_1"]])
 
 
+def is_square(path: Path) -> bool:
+    """Whether the rows are named as the columns are, as those of distances are."""
+    layout = _layout(text := _head(path), path)
+    names = _head_cells(text, layout, path)[0].fill_null("").to_pylist()
+    return {name.strip() for name in names} <= set(layout.names[1:])
+
+
 def is_plainly_matrix(path: Path) -> bool:
     """Whether a text table, of which nothing else is known, is features by samples."""
     try:
