@@ -49,6 +49,19 @@ def alignment_score(query: Series, target: Any, mode: Literal['global', 'semiglo
 def alignment_score(query: Any, target: Any, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: str | None = None, band: int | None = None, both_strands: bool = False) -> Any:
     """The score of the best alignment of two sequences, as `align` gives it."""
 
+class _ancestral_states_DataFrame(NamedTuple):
+    states: DataFrame
+    changes: DataFrame
+class _ancestral_states_LazyFrame(NamedTuple):
+    states: LazyFrame
+    changes: LazyFrame
+@overload
+def ancestral_states(tree: Any, alignment: Any, *, costs: Any | None = None, gaps: Literal['missing', 'state'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, by: Literal['sample', 'sequence'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _ancestral_states_DataFrame:
+    """Give each node's sequence in a cheapest history, and the changes on each branch."""
+@overload
+def ancestral_states(tree: Any, alignment: Any, *, costs: Any | None = None, gaps: Literal['missing', 'state'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, by: Literal['sample', 'sequence'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _ancestral_states_LazyFrame:
+    """Give each node's sequence in a cheapest history, and the changes on each branch."""
+
 @overload
 def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] = (), min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Assemble each sample's reads into contigs, the longest first."""
@@ -818,6 +831,20 @@ def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 's
 @overload
 def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Join the rows of two tables whose positions overlap."""
+
+@overload
+def parsimony_score(tree: Any, alignment: Any, *, costs: Any | None = None, gaps: Literal['missing', 'state'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, by: Literal['sample', 'sequence'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give a tree's `score`: the least cost of changes that explain an alignment."""
+@overload
+def parsimony_score(tree: Any, alignment: Any, *, costs: Any | None = None, gaps: Literal['missing', 'state'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, by: Literal['sample', 'sequence'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give a tree's `score`: the least cost of changes that explain an alignment."""
+
+@overload
+def parsimony_tree(alignment: Any, *, restarts: int = 16, iterations: int = 50, gaps: Literal['missing', 'state'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, by: Literal['sample', 'sequence'] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Search for the unrooted tree that explains an alignment with the fewest changes."""
+@overload
+def parsimony_tree(alignment: Any, *, restarts: int = 16, iterations: int = 50, gaps: Literal['missing', 'state'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, by: Literal['sample', 'sequence'] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Search for the unrooted tree that explains an alignment with the fewest changes."""
 
 class _pca_DataFrame(NamedTuple):
     scores: DataFrame

@@ -1,7 +1,8 @@
 """How letters and gaps are scored, and the options that say so."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from gfdb.core.errors import OptionError, TableError, excerpt, listing
 from gfdb.core.parameters import Takes, Within
 from gfdb.core.table import Table
 from gfdb.kernels.alignment.lanes import Letters
-from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 
 MATRICES = (
     "BLOSUM45",
@@ -139,34 +140,47 @@ def named_matrix(name: str) -> tuple[str, Ints]:
 
 
 def _table_matrix(table: Table) -> tuple[str, Ints]:
-    """From rows of `a, b, score`, or from a square table whose first column has the letters."""
+    scores = letter_pairs(
+        table, "score", "whole score", lambda score: abs(score) <= LARGEST_SCORE and score % 1 == 0
+    )
+    alphabet = "".join(sorted({letter for pair in scores for letter in pair}))
+    return alphabet, square_of(scores, alphabet, f"{table.label} holds no score").astype(np.int64)
+
+
+def letter_pairs(
+    table: Table, column: str, wanted: str, is_fit: Callable[[float], bool]
+) -> dict[tuple[str, str], float]:
+    """From rows of `a`, `b` and `column`, or a square table whose first column has the letters."""
     columns = table.collect().to_pydict()
-    if {"a", "b", "score"} <= columns.keys():
-        cells = list(zip(columns["a"], columns["b"], columns["score"], strict=True))
+    if {"a", "b", column} <= columns.keys():
+        cells = list(zip(columns["a"], columns["b"], columns[column], strict=True))
     else:
         first, *others = columns
         cells = [
-            (a, b, score)
+            (a, b, value)
             for b in others
-            for a, score in zip(columns[first], columns[b], strict=True)
+            for a, value in zip(columns[first], columns[b], strict=True)
         ]
-    scores: dict[tuple[str, str], int] = {}
-    for a, b, score in cells:
+    values: dict[tuple[str, str], float] = {}
+    for a, b, value in cells:
         are_letters = all(
             isinstance(one, str) and len(one) == 1 and one.isascii() for one in (a, b)
         )
-        is_score = isinstance(score, int | float) and abs(score) <= LARGEST_SCORE and score % 1 == 0
-        if (
-            not (are_letters and is_score)
-            or scores.setdefault((a.upper(), b.upper()), int(score)) != score
+        is_number = isinstance(value, int | float | Decimal) and is_fit(float(value))
+        if not (are_letters and is_number) or (
+            values.setdefault((a.upper(), b.upper()), float(value)) != float(value)
         ):
             raise TableError(
-                f"{table.label}: a matrix has the columns a, b and score, with one whole score for "
-                f"each pair of letters; found {excerpt((a, b, score))}."
+                f"{table.label}: a matrix has the columns a, b and {column}, with one {wanted} for "
+                f"each pair of letters; found {excerpt((a, b, value))}."
             )
-    alphabet = "".join(sorted({letter for pair in scores for letter in pair}))
-    scores = {(b, a): score for (a, b), score in scores.items()} | scores  # a triangle is enough
-    missing = [f"{a}/{b}" for a in alphabet for b in alphabet if (a, b) not in scores]
+    return values
+
+
+def square_of(values: dict[tuple[str, str], float], alphabet: str, complaint: str) -> Floats:
+    """A pair that is given one way only holds for both, so a triangle is enough."""
+    values = {(b, a): value for (a, b), value in values.items()} | values
+    missing = [f"{a}/{b}" for a in alphabet for b in alphabet if (a, b) not in values]
     if missing or not alphabet:
-        raise TableError(f"{table.label} holds no score for {listing(missing) or 'any letter'}.")
-    return alphabet, np.array([[scores[a, b] for b in alphabet] for a in alphabet])
+        raise TableError(f"{complaint} for {listing(missing) or 'any letter'}.")
+    return np.array([[values[a, b] for b in alphabet] for a in alphabet])
