@@ -90,6 +90,13 @@ def test_faint_axes_are_kept(monkeypatch):
     assert_same_axes(ours[:, 1:], naive_pca(values, 3)[0][:, 1:], 1e-4)
 
 
+def test_repeated_eigenvalues_are_all_found():
+    spectrum = np.r_[[1.3] * 3, 1.2, np.linspace(1, 0, 496)]
+    values, vectors = spectra.leading_eigenpairs(np.diag(spectrum), 4)
+    assert values == pytest.approx(spectrum[:4])
+    assert vectors[:4].T @ vectors[:4] == pytest.approx(np.eye(4), abs=1e-9)
+
+
 def test_golub(shared):
     table = pl.read_csv(shared / "data/golub/expression.tsv.gz", separator="\t")
     explained = gfdb.pca(table, rows="features", components=3).variance["explained"]

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.errors import OptionError, TableError, excerpt, listing, suggestion
+from gfdb.core.executor import for_each
 from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller, Triples, name_order, numbered, refuse_repeats
 from gfdb.core.parameters import About, Takes
@@ -19,6 +21,7 @@ from gfdb.core.table import Batches, Table
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 
 CELLS_PER_BATCH = 1 << 18
+LEAST_WIDE_ROWS = 256  # in a batch, since each of its columns costs time too
 LONG_COLUMNS = ("sample", "feature", "value")
 
 MatrixTable = Annotated[Table, Takes(("matrix", "embedding"))]
@@ -198,20 +201,37 @@ def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
     headers = pa.array(chosen, TEXT)
     refuse_repeats(headers, "columns", "name", "Name each once.")
     down, across = name_order(names), name_order(headers)
-    values = np.empty((len(chosen), len(names)))
-    for target, at in zip(values, across, strict=True):
-        held[chosen[at]].cast(pa.float64(), safe=False).to_numpy().take(down, out=target)
-    turned = Matrix(_chosen(headers, across), _chosen(names, down), values, table.label)
-    return turned.by("sample" if lie == "features" else "feature")
+    by_row, by_column = _chosen(names, down), _chosen(headers, across)
+    items, features = (by_row, by_column) if lie == "samples" else (by_column, by_row)
+    values = np.empty((len(items), len(features)))
+    ordered = held.select([chosen[at] for at in across])
+    _fill_rows(values if lie == "samples" else values.T, np.argsort(down), ordered)
+    return Matrix(items, features, values, table.label)
+
+
+def _fill_rows(values: Floats, places: Ints, numbers: pa.Table) -> None:
+    """Put each row of a table in its place, with NaN for NULL."""
+    doubles = pa.schema([(name, pa.float64()) for name in numbers.column_names])
+    step = max(CELLS_PER_BATCH // max(len(doubles), 1), LEAST_WIDE_ROWS)
+    batches = numbers.to_batches(step) if len(doubles) else []
+
+    def fill(batch_at: tuple[pa.RecordBatch, int]) -> None:
+        batch, start = batch_at
+        batch = batch if batch.schema == doubles else batch.cast(doubles, safe=False)
+        block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        values[places[start : start + len(block)]] = block
+
+    for_each(fill, zip(batches, accumulate(map(len, batches), initial=0), strict=False))
 
 
 def _require_numbers(table: Table, columns: list[str]) -> None:
     types = dict(zip(table.columns, table.schema.types, strict=True))
     kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    unfit = {one for one in set(types.values()) if not any(is_kind(one) for is_kind in kinds)}
     for name in columns:
         if name not in types:
             raise TableError(f"{table.label} has no column {name}.{suggestion(name, types)}")
-        if not any(is_kind(types[name]) for is_kind in kinds):
+        if types[name] in unfit:
             raise TableError(
                 f"{table.label}: column {name} does not hold numbers. "
                 "Leave it out, or name the others with the option columns."

@@ -106,7 +106,7 @@ def _from_data_frame(frame: pl.DataFrame, label: str) -> Table:
 
 def _from_lazy_frame(frame: pl.LazyFrame, label: str) -> Table:
     def scan(columns: list[str]) -> Iterator[pa.RecordBatch]:
-        chosen = frame.select(pl.nth(schema.get_field_index(name)) for name in columns)
+        chosen = frame.select(pl.nth([schema.get_field_index(name) for name in columns]))
         for part in chosen.collect_batches(chunk_size=ROWS_PER_BATCH, lazy=True):
             yield from part.to_arrow().to_batches()
 

@@ -21,9 +21,12 @@ Iterations = Annotated[int, Within(1), About("The most steps to take.")]
 
 def axis_signs(coordinates: Array) -> Floats:
     """1 or -1 for each axis, to make the item farthest from zero positive; of equals, the first."""
-    sizes = np.abs(coordinates)
-    farthest = (sizes >= (1 - TIE) * sizes.max(axis=0)).argmax(axis=0)
-    return np.where(coordinates[farthest, np.arange(len(farthest))] < 0, -1.0, 1.0)
+    above, below = coordinates.max(axis=0), -coordinates.min(axis=0)
+    signs, far = np.where(above < below, -1.0, 1.0), (1 - TIE) * np.maximum(above, below)
+    for axis in np.flatnonzero((np.minimum(above, below) >= far) & (far > 0)):
+        along = coordinates[:, axis]
+        signs[axis] = np.sign(along[(np.abs(along) >= far[axis]).argmax()])
+    return signs
 
 
 def oriented(coordinates: Array) -> Floats:

@@ -15,6 +15,7 @@ from gfdb.core.matrices import (
     MatrixTable,
     Rows,
     embedding_table,
+    is_long,
     load_matrix,
     matrix_table,
 )
@@ -68,7 +69,8 @@ def deconvolve(
         if profiles is None:
             types = _unknown_profiles(mixed, components)
         else:
-            says_how_it_lies = profiles.columns[:1] in (["item"], ["sample"], ["feature"])
+            is_named = profiles.columns[:1] in (["item"], ["sample"], ["feature"])
+            says_how_it_lies = is_named and not is_long(profiles)
             types = load_matrix(profiles, None if says_how_it_lies else rows).at_least(1)
             mixed, types = _in_common(mixed, non_negative(types, "deconvolve"))
         amounts, explained = _amounts(mixed, types)

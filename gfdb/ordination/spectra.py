@@ -15,7 +15,7 @@ Solver = Literal["auto", "exact", "truncated"]
 MOST_EXACT_STEPS = 1 << 26  # long side times short side squared: a few milliseconds
 WIDEST_CROSS_PRODUCTS = 4096  # 128 MB
 LEAST_SIZE_FOR_LANCZOS, SIZE_PER_LANCZOS_VECTOR = 400, 16
-LANCZOS_TOLERANCE = 1e-11
+LANCZOS_TOLERANCE, ROUGH_TOLERANCE = 1e-11, 1e-2
 # Cross products square the singular values, and so lose those that are this small a share.
 FAINT = 1e-5
 NEGLIGIBLE = 1e-13
@@ -95,11 +95,31 @@ def lanczos(times: Callable[[Floats], Floats], size: int, count: int) -> tuple[F
     """Like `leading_eigenpairs`, for a matrix that is known by what it does to a vector."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    # ARPACK's tolerance is absolute for tiny values, and it cannot start on a matrix of zeros.
-    probe = np.random.default_rng(0).standard_normal(size)
-    unit = np.abs(times(probe)).max()
+    random = np.random.default_rng(0)
+    unit = np.abs(times(random.standard_normal(size))).max()
     if not unit:
         return np.zeros(count), np.eye(size, count)
-    operator = LinearOperator((size, size), lambda vector: times(vector) / unit, dtype=np.float64)
-    values, vectors = eigsh(operator, count, which="LA", v0=probe, tol=LANCZOS_TOLERANCE, rng=0)
-    return values[::-1] * unit, vectors[:, ::-1]
+
+    def search(known: Floats, count: int, tolerance: float) -> tuple[Floats, Floats]:
+        """Beside the `known` vectors. Adding 1 keeps ARPACK's relative tolerance within reach."""
+
+        def scaled(vector: Floats) -> Floats:
+            product: Floats = times(vector) / unit + vector
+            return product - known @ (product @ known) if known.size else product
+
+        start = random.standard_normal(size)
+        operator = LinearOperator((size, size), scaled, dtype=np.float64)
+        start -= known @ (start @ known)
+        values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tolerance, rng=random)
+        return values[::-1], vectors[:, ::-1]
+
+    values, vectors = search(np.empty((size, 0)), count, LANCZOS_TOLERANCE)
+    # One start sees one vector of each eigenvalue, and a symmetric shape repeats some.
+    for _ in range(count):
+        if search(vectors, 1, ROUGH_TOLERANCE)[0][0] <= values[-1] + FAINT**2 * abs(values[0]):
+            break
+        value, vector = search(vectors, 1, LANCZOS_TOLERANCE)
+        place = np.searchsorted(-values, -value[0])
+        values = np.insert(values, place, value)[:-1]
+        vectors = np.insert(vectors, [place], vector, axis=1)[:, :-1]
+    return (values - 1) * unit, vectors

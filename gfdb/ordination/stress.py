@@ -151,7 +151,7 @@ class _Search:
         scaled = replace(distances, condensed=self.targets)
         self.start = classical_scaling(scaled, components).scores[firsts]
         self.is_relative = method == "sammon"
-        self.total = self.targets.sum() if self.is_relative else self.targets @ self.targets
+        self.total = float(self.targets.sum() if self.is_relative else self.targets @ self.targets)
         self.order = _Order(self.targets) if method == "nonmetric" else None
         self.root = self._curvature_root(scaled, firsts) if self.is_relative else None
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.bits import prefetch
 from gfdb.kernels.jit import kernel
 
 ENTRIES_PER_BLOCK = 1 << 18  # they are read many times over, so should stay in the cache
+PREFETCHED = 48  # entries of the next row
 
 
 class SparseRows(NamedTuple):
@@ -39,7 +41,7 @@ def add_cross_products(rows: SparseRows, is_mine: Array, products: Floats) -> No
     height, width = len(starts) - 1, len(products)
     heads = np.empty(width, np.int32)
     links = np.empty((ENTRIES_PER_BLOCK + width, 2), np.int32)  # the next entry; the row's end
-    stop = 0
+    flat_links, stop = links.ravel(), 0
     while stop < height:
         start, base = stop, starts[stop]
         while stop < height and starts[stop] - base < ENTRIES_PER_BLOCK:
@@ -55,10 +57,15 @@ def add_cross_products(rows: SparseRows, is_mine: Array, products: Floats) -> No
             entry = heads[column] if is_mine[column] else -1
             sums = products[column]
             while entry >= 0:
-                value = values[base + entry]
-                for at in range(np.uint64(base + entry), np.uint64(base + links[entry, 1])):
-                    sums[columns[at]] += value * values[at]
-                entry = links[entry, 0]
+                first, end = np.uint64(base + entry), np.uint64(base + links[entry, 1])
+                value, entry = values[first], links[entry, 0]
+                for ahead in range(0, PREFETCHED, 16):
+                    prefetch(columns, base + entry + ahead)
+                    prefetch(values, base + entry + ahead)
+                    prefetch(values, base + entry + ahead + 8)
+                prefetch(flat_links, 2 * entry)
+                for other in range(first, end):
+                    sums[columns[other]] += value * values[other]
 
 
 @kernel
