@@ -25,6 +25,7 @@ JOBS = [
     "coverage",
     "assembly",
     "assembly_accuracy",
+    "parsimony",
     "distances",
     "distance_accuracy",
     "ordination",

@@ -27,6 +27,11 @@ def test_letters_become_plain_and_names_are_put_in_order():
     assert texts(protein) == [("a", "MKLECXX-"), ("b", "MKLEKBZJ")]
 
 
+def test_dna_may_be_half_ambiguous():
+    alphabets = [load(f"a:{letters}").alphabet for letters in ("ARCY--", "MKVA", "ACGE")]
+    assert alphabets == ["dna", "protein", "protein"]
+
+
 def test_state_sets():
     dna, protein = load("a:ACGT"), load("a:MKLE")
     assert dna.state_sets()[list(b"ACGTRYBN-")].tolist() == [1, 2, 4, 8, 5, 10, 14, 15, 15]

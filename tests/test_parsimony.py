@@ -185,6 +185,7 @@ def test_weights_count_as_repeated_columns():
         repeated = taxa.with_columns(sequence=pl.Series(rows))
         found = tree_table(search.shortest(weights.clip(0), iterations=10)).collect()
         every = gfdb.parsimony_score(as_forest(unrooted_trees(6)), repeated)
+        assert score(found, repeated) == found["length"].drop_null().to_numpy().sum()
         assert score(found, repeated) == every["score"].min()
 
 
@@ -259,8 +260,8 @@ def test_what_cannot_be_scored_is_refused_by_name():
         gfdb.parsimony_tree(taxa[:1])
     for costs, message in [
         (costs_of("ACG", 1 - np.eye(3)), "no cost for A/T"),
-        (costs_of("ACGT", np.eye(4) - 1), "cost of 0 or more"),
-        (costs_of("ACGT", np.full((4, 4), np.nan)), "cost of 0 or more"),
+        (costs_of("ACGT", np.eye(4) - 1), "cost from 0 to"),
+        (costs_of("ACGT", np.full((4, 4), np.nan)), "cost from 0 to"),
     ]:
         with pytest.raises(gfdb.TableError, match=message):
             score(tree, taxa, costs=costs)

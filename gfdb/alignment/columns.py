@@ -13,7 +13,7 @@ from gfdb.core.names import Coded, coded, refuse_repeats
 from gfdb.core.parameters import About
 from gfdb.core.schemas import BLOB
 from gfdb.core.table import Table
-from gfdb.index.alphabets import is_dna
+from gfdb.index.alphabets import LETTERS_JUDGED, is_dna, translated
 from gfdb.kernels.arrays import Array, Bytes, Ints, Text
 from gfdb.sequence.genetic_codes import BASE_SETS, BASES
 
@@ -105,7 +105,7 @@ def load_alignment(
         return excerpt(names[row // parts].as_py()) + part
 
     alphabet = alphabet or _alphabet_of(text.data)
-    letters = _plain_letters(alphabet).take(text.data)
+    letters = translated(text.data, _plain_letters(alphabet))
     if not letters.all():
         row = row_at(text, at := int(letters.argmin()))
         place = int(at - text.offsets[row])
@@ -150,8 +150,14 @@ def _order_by_sample(samples: Coded, own: Coded, label: str) -> Ints:
 
 def _alphabet_of(text: Bytes) -> Alphabet:
     """Columns of variable sites can hold more ambiguity codes than other DNA does."""
-    are_bases = _plain_letters("dna").take(text).all()
+    letters = _plain_letters("dna").take(_spread(text))
+    counts = np.bincount(letters[letters != GAP], minlength=256)
+    are_bases = not counts[0] and 2 * counts[list(b"ACGTN")].sum() >= counts.sum()
     return "dna" if are_bases or is_dna(text) else "protein"
+
+
+def _spread(text: Bytes) -> Bytes:
+    return text[:: len(text) // LETTERS_JUDGED + 1]
 
 
 def _plain_letters(alphabet: Alphabet) -> Bytes:
@@ -160,14 +166,13 @@ def _plain_letters(alphabet: Alphabet) -> Bytes:
     given, meant = (plain + letters for letters in _SYNONYMS[alphabet])
     table = np.zeros(256, np.uint8)
     table[list(given)] = table[list(given.lower())] = list(meant)
-    return table
+    return read_only(table)
 
 
 def _refuse_dots_for_matches(text: Text, label: str) -> None:
     """A dot is a gap, but some editors write one for the letter that the first sequence has."""
-    dots = text.data == ord(".")
-    are_many = 3 * np.count_nonzero(dots) > len(dots)
-    if are_many and not all(row.any() for row in np.split(dots, text.offsets[1:-1])):
+    are_many = np.mean(_spread(text.data) == ord(".")) > 1 / 3
+    if are_many and not all(ord(".") in row for row in np.split(text.data, text.offsets[1:-1])):
         raise TableError(
             f"{label} has many dots, and a sequence with none. If they stand for that one's "
             "letters, save the letters in full; if they are gaps, replace them with -."

@@ -26,6 +26,7 @@ Gaps = Annotated[
     About("Whether a gap is an unknown letter (the default, unless it has costs) or a state."),
 ]
 
+LARGEST_COST = 1e12
 LANES = VECTOR_BYTES // 8
 BLOCK_COLUMNS = LANES * fitch.WORD_BITS
 PIECE_BYTES = 2 * MEGABYTE  # of work for one thread at a time
@@ -52,7 +53,7 @@ class Characters:
     ) -> "Characters":
         if costs is None:
             return cls(alignment, gaps == "state")
-        pairs = letter_pairs(costs, "cost", "cost of 0 or more", lambda cost: cost >= 0)
+        pairs = letter_pairs(costs, "cost", f"cost from 0 to {LARGEST_COST:g}, or inf,", _is_cost)
         if alignment.alphabet == "dna":
             as_dna = {(a.replace("U", "T"), b.replace("U", "T")): c for (a, b), c in pairs.items()}
             pairs = as_dna | pairs
@@ -154,6 +155,10 @@ class Characters:
         tables = costs, costs.T, np.where(may_be, 0, np.inf)
         spare = (0, 0), (0, -len(costs) % LANES)
         return sankoff.Costs(*(read_only(np.pad(t, spare, constant_values=np.inf)) for t in tables))
+
+
+def _is_cost(cost: float) -> bool:
+    return 0 <= cost <= LARGEST_COST or cost == np.inf
 
 
 def _padded(values: Ints, multiple: int) -> Ints:

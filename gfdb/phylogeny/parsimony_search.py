@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from threading import Event
 
 import numpy as np
 
@@ -56,8 +57,8 @@ def parsimony_tree(
         parsimony_tree(taxa, iterations=2)
     """
     characters = Characters.of(load_alignment(alignment, alphabet, by), gaps)
-    tree = TreeSearch(characters).shortest(restarts=restarts, iterations=iterations, seed=seed)
-    return tree_table(replace(tree, lengths=_changes_on_branches(characters, tree)))
+    search = TreeSearch(characters)
+    return tree_table(search.shortest(restarts=restarts, iterations=iterations, seed=seed))
 
 
 class TreeSearch:
@@ -73,30 +74,38 @@ class TreeSearch:
     def shortest(
         self, weights: Ints | None = None, *, restarts: int = 1, iterations: int = 0, seed: int = 0
     ) -> Tree:
-        """The shortest tree found, without lengths. `weights` are those of the `patterns`."""
+        """The shortest tree found, if the characters' `patterns` have these weights."""
         weights = self._characters.patterns.weights if weights is None else weights
-        weights = weights[self._is_informative]
-        random, scores = np.random.default_rng(seed), list[int]()
-        streams = (random.spawn(1)[0] for _ in range(restarts))
-        searches = parallel_map(lambda own: self._ratchet(weights, iterations, own), streams)
+        informative, random = weights[self._is_informative], np.random.default_rng(seed)
+        across = self._best_of(informative, restarts, iterations, random)
+        # Last, every subtree is tried on every branch.
+        climber, planes, before = _Climber(across, random), self._planes(informative), -1
+        while (changes := climber.shorten(planes, len(across), EVERYWHERE)) != before:
+            before = changes
+        tree = Tree.of(_parents(across), self._names)
+        return replace(tree, lengths=_changes_on_branches(self._characters, tree, weights))
+
+    def _best_of(
+        self, weights: Ints, restarts: int, iterations: int, random: np.random.Generator
+    ) -> Ints:
+        """Searches count in the order of their seeds, whichever thread ends first."""
+        seeds, enough, scores = (random.spawn(1)[0] for _ in range(restarts)), Event(), list[int]()
+        searches = parallel_map(lambda own: self._ratchet(weights, iterations, own, enough), seeds)
         for score, found in tracked(searches, "searching for trees", restarts):
             if score < min(scores, default=math.inf):
-                across = found
+                best = found
             scores.append(score)
             if scores.count(min(scores)) == AGREEING_SEARCHES:
                 break
-        # Last, every subtree is tried on every branch.
-        climber, planes, before = _Climber(across, random), self._planes(weights), -1
-        while (changes := climber.shorten(planes, len(across), EVERYWHERE)) != before:
-            before = changes
-        return Tree.of(_parents(across), self._names)
+        enough.set()
+        return best
 
     def _planes(self, weights: Ints) -> Planes:
         rows, columns = ROWS * len(self._names), np.arange(len(weights))
         return self._characters.planes(self._letters, columns, weights, rows, ENDS)
 
     def _ratchet(
-        self, weights: Ints, iterations: int, random: np.random.Generator
+        self, weights: Ints, iterations: int, random: np.random.Generator, enough: Event
     ) -> tuple[int, Ints]:
         """Nixon's (1999): a tree that suits some of the columns leads out of a local optimum."""
         branches, planes = 2 * len(self._names) - 3, self._planes(weights)
@@ -107,7 +116,7 @@ class TreeSearch:
         # In standard deviations of a branch's changes, shared among the parts.
         detour = DETOUR * math.sqrt(fewest / branches) / parts
         rounds_left = iterations if fewest else 0
-        while rounds_left:
+        while rounds_left and not enough.is_set():
             rounds_left -= 1
             thinned = self._planes(random.binomial(weights, random.uniform(*KEPT_COLUMNS)))
             for _ in range(parts):
@@ -176,11 +185,10 @@ def _parents(across: Ints) -> Ints:
     return parents
 
 
-def _changes_on_branches(characters: Characters, tree: Tree) -> Floats:
+def _changes_on_branches(characters: Characters, tree: Tree, weights: Ints) -> Floats:
     changes = np.zeros(len(tree))
     for part in characters.histories(tree):
         patterns, nodes = np.nonzero(part.chosen != part.chosen[:, tree.parents.clip(0)])
-        weights = characters.patterns.weights[part.patterns]
-        changes += np.bincount(nodes, weights[patterns], len(tree))
+        changes += np.bincount(nodes, weights[part.patterns][patterns], len(tree))
     changes[0] = np.nan
     return changes
