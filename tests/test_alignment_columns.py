@@ -27,6 +27,10 @@ def test_letters_become_plain_and_names_are_put_in_order():
     assert texts(protein) == [("a", "MKLECXX-"), ("b", "MKLEKBZJ")]
 
 
+def test_dots_are_gaps_where_shared_letters_are_written_out():
+    assert texts(load("a:ACGTAC", "b:....AC"))[1] == ("b", "----AC")
+
+
 def test_dna_may_be_half_ambiguous():
     alphabets = [load(f"a:{letters}").alphabet for letters in ("ARCY--", "MKVA", "ACGE")]
     assert alphabets == ["dna", "protein", "protein"]
@@ -63,7 +67,7 @@ def test_several_samples_are_the_taxa():
         ("x:a:A x:b:C y:a:G", "'y' has no sequence 'b'"),
         ("a:ACGTACGTACGT b:ACGTACGTACéT", "'b' has 'é' at position 11"),
         ("a:MKLE b:MK1E", "'b' has '1' at position 3, which is no protein"),
-        ("a:ACGTAC b:..A... c:.....T", "many dots"),
+        ("a:ACGTAC b:..A... c:.....T", "dots that may stand for the letters of 'a'"),
         ("a: b:", "holds no letters"),
     ],
 )

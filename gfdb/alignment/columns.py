@@ -14,7 +14,7 @@ from gfdb.core.parameters import About
 from gfdb.core.schemas import BLOB
 from gfdb.core.table import Table
 from gfdb.index.alphabets import LETTERS_JUDGED, is_dna, translated
-from gfdb.kernels.arrays import Array, Bytes, Ints, Text
+from gfdb.kernels.arrays import Array, Bytes, Ints
 from gfdb.sequence.genetic_codes import BASE_SETS, BASES
 
 Item = Literal["sample", "sequence"]
@@ -124,9 +124,10 @@ def load_alignment(
             )
     if not len(letters):
         raise TableError(f"{table.label} holds no letters.")
-    _refuse_dots_for_matches(text, table.label)
     matrix = read_only(letters.reshape(len(names), -1))
-    return MultipleAlignment(names, matrix, alphabet, table.label)
+    alignment = MultipleAlignment(names, matrix, alphabet, table.label)
+    _refuse_dots_for_matches(alignment, text.data.reshape(matrix.shape))
+    return alignment
 
 
 def _order_by_sample(samples: Coded, own: Coded, label: str) -> Ints:
@@ -150,14 +151,10 @@ def _order_by_sample(samples: Coded, own: Coded, label: str) -> Ints:
 
 def _alphabet_of(text: Bytes) -> Alphabet:
     """Columns of variable sites can hold more ambiguity codes than other DNA does."""
-    letters = _plain_letters("dna").take(_spread(text))
+    letters = _plain_letters("dna").take(text[:: len(text) // LETTERS_JUDGED + 1])
     counts = np.bincount(letters[letters != GAP], minlength=256)
     are_bases = not counts[0] and 2 * counts[list(b"ACGTN")].sum() >= counts.sum()
     return "dna" if are_bases or is_dna(text) else "protein"
-
-
-def _spread(text: Bytes) -> Bytes:
-    return text[:: len(text) // LETTERS_JUDGED + 1]
 
 
 def _plain_letters(alphabet: Alphabet) -> Bytes:
@@ -169,11 +166,17 @@ def _plain_letters(alphabet: Alphabet) -> Bytes:
     return read_only(table)
 
 
-def _refuse_dots_for_matches(text: Text, label: str) -> None:
-    """A dot is a gap, but some editors write one for the letter that the first sequence has."""
-    are_many = np.mean(_spread(text.data) == ord(".")) > 1 / 3
-    if are_many and not all(ord(".") in row for row in np.split(text.data, text.offsets[1:-1])):
+def _refuse_dots_for_matches(alignment: MultipleAlignment, given: Bytes) -> None:
+    """A dot is a gap, but some editors write one wherever a letter is the first sequence's."""
+    has_dots = (given == ord(".")).any(axis=1)
+    if has_dots.all() or not has_dots.any():
+        return
+    sets = alignment.state_sets()
+    states = np.where(sets & (sets - 1), 0, sets)[alignment.letters]
+    is_matched = (states & np.bitwise_or.reduce(states[has_dots])).any(axis=1)
+    for row in np.flatnonzero(~has_dots & ~is_matched & states.any(axis=1))[:1]:
         raise TableError(
-            f"{label} has many dots, and a sequence with none. If they stand for that one's "
-            "letters, save the letters in full; if they are gaps, replace them with -."
+            f"{alignment.label} has dots that may stand for the letters of "
+            f"{excerpt(alignment.names[row].as_py())}. If so, save the letters in full; if they "
+            "are gaps, replace them with -."
         )
