@@ -180,3 +180,11 @@ def test_the_kernel_cache_follows_imported_kernels(tmp_path):
     callee.write_text(callee.read_text().replace("(letter >> 2)) & 3", "(letter >> 2)) & 3 ^ 3"))
     assert run() == ("TG", True)
     assert run(NUMBA_CACHE_DIR=str(callee / "unwritable")) == ("TG", True)
+
+
+def test_a_small_job_imports_neither_pandas_nor_scipys_linear_algebra(demo):
+    command = [sys.executable, "-v", "-m", "gfdb", "count-kmers", "genome.fa", "--k", "3"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "import 'numba.np.arraymath'" in imports
+    assert "import 'pandas'" not in imports
+    assert "import 'scipy.linalg'" not in imports

@@ -1,5 +1,6 @@
 """The things to compare, each a sample or one named sequence, and what their letters are."""
 
+import statistics
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
@@ -36,7 +37,7 @@ LETTERS_JUDGED = 1000
 
 class Survey(NamedTuple):
     alphabet: Alphabet
-    longest: int  # the letters of the longest item, up to LONG_ITEM
+    length: int  # the items' median; LONG_ITEM if any is that long
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Items:
 
     def survey(self, alphabet: Alphabet | None) -> Survey:
         """Reads only as far as the first long item."""
-        seen, longest = [np.empty(0, np.uint8)], 0
+        seen, lengths = [np.empty(0, np.uint8)], []
         for sample in sorted(self.samples, key=lambda sample: -sample.size):
             length = 0
             for batch in sample.table.batches(["sequence"]):
@@ -84,10 +85,12 @@ class Items:
                 gaps = np.count_nonzero(letters == ord("-")) + np.count_nonzero(letters == ord("."))
                 if (length := length + len(letters) - int(gaps)) >= LONG_ITEM:
                     break
-            if (longest := max(longest, length)) >= LONG_ITEM:
+            if length >= LONG_ITEM:
+                lengths = [LONG_ITEM]
                 break
+            lengths.append(length)
         guess: Alphabet = "protein" if is_dna(np.concatenate(seen)) is False else "dna"
-        return Survey(alphabet or guess, min(longest, LONG_ITEM))
+        return Survey(alphabet or guess, statistics.median_high(lengths or [0]))
 
     def sequences(self) -> list[pa.Array]:
         """`letters_of` each item."""

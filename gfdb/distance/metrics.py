@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from gfdb.core.matrices import Matrix
 from gfdb.core.names import shown_names
 from gfdb.core.pairs import empty_pairs, row_starts
 from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.distance.presence import differing_bits, packed
 from gfdb.kernels.distance.sums import (
     ABSOLUTE,
     ENTROPY,
@@ -26,8 +26,9 @@ from gfdb.kernels.distance.sums import (
 
 STRIP_ROWS = 128
 BLOCK_CELLS = 1 << 22
-# Where this share of the items has a feature, vectors over all pairs beat visiting theirs.
-COMMON_SHARE, FEW_ITEMS = 0.12, 4
+# Where this share of the items has a feature, vectors over all pairs beat visiting theirs; the
+# second is for values that are all 1.
+COMMON_SHARE, COMMON_BITS, FEW_ITEMS = 0.15, 0.04, 4
 
 
 @dataclass(frozen=True)
@@ -94,17 +95,23 @@ def column_sums(columns: Columns, core: int) -> Floats:
     """A core's condensed sums. Common columns are filled in, a block at a time."""
     bounds, rows, values = (read_only(array) for array in columns[:3])
     count = columns.height
-    is_common = np.diff(bounds) > max(COMMON_SHARE * count, FEW_ITEMS)
+    is_binary = core != ENTROPY and bool((values == 1).all())
+    share, cells = (COMMON_BITS, 64 * BLOCK_CELLS) if is_binary else (COMMON_SHARE, BLOCK_CELLS)
+    is_common = np.diff(bounds) > max(share * count, FEW_ITEMS)
     sums = sparse_sums(bounds, rows, values, np.flatnonzero(~is_common), core, count)
-    common, step = np.flatnonzero(is_common), max(BLOCK_CELLS // count, 2048)
+    common, step = np.flatnonzero(is_common), max(cells // count, 2048)
     for start in range(0, len(common), step):
-        block = read_only(filled_in(bounds, rows, values, common[start : start + step], count))
-        sums += all_pairs(count, partial(_block_sums, block, core))
+        chosen = common[start : start + step]
+        if is_binary:
+            sums += _all_rows(packed(bounds, rows, chosen, count), differing_bits)
+        else:
+            block = read_only(filled_in(bounds, rows, values, chosen, count))
+            sums += _all_rows(block, lambda first, second: dense_sums(first, second, core))
     return sums
 
 
-def _block_sums(block: Floats, core: int, first: slice, second: slice) -> Floats:
-    return dense_sums(block[first], block[second], core)
+def _all_rows(rows: Array, measure: Callable[[Array, Array], Floats]) -> Floats:
+    return all_pairs(len(rows), lambda first, second: measure(rows[first], rows[second]))
 
 
 def map_rows(change: Callable[[int, Floats], Floats], condensed: Floats, count: int) -> Floats:

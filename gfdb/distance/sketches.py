@@ -17,7 +17,7 @@ from gfdb.core.parameters import About, Count, Seed, Within
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Batches, Sample, Table
 from gfdb.distance.items import LETTERS_JUDGED, Compared, ItemKind, Items, Letters, spread
-from gfdb.distance.words import ALL, GENOME_K, NO_LIMIT, Hasher, Words
+from gfdb.distance.words import ALL, GENOME_K, NO_LIMIT, Hasher, Lowest, Words
 from gfdb.index.alphabets import is_dna
 from gfdb.kmer_tables.checked import check_kmers, has_kmers
 from gfdb.kmer_tables.spectrum import DEEPEST_PEAK, find_peak, find_valley
@@ -109,11 +109,11 @@ class Source(NamedTuple):
     def _report(self, cuts: dict[str, int]) -> None:
         if cleaned := sorted(least for least in cuts.values() if least > 1):
             counts = " to ".join(map(str, dict.fromkeys([cleaned[0], cleaned[-1]])))
-            log.info(f"{len(cleaned)} samples hold reads; their min_count is {counts}.")
+            log.info(f"rare k-mers of reads are taken for errors: min_count is {counts}.")
         if self.items.are_reads and (shallow := sorted(n for n in cuts if cuts[n] == 1)):
             log.warning(
-                f"too few reads to tell errors by in {shown_names(pa.array(shallow, TEXT))}; "
-                "their distances will be too large."
+                f"the reads of {shown_names(pa.array(shallow, TEXT))} are too few or too noisy to "
+                "tell errors by; their distances will be too large."
             )
 
 
@@ -124,7 +124,7 @@ def _from_sequences(sequences: Table, options: Options) -> Source:
     hasher = Hasher.fitting(survey, k, options.canonical, options.seed)
 
     def read(sample: Sample, size: int) -> tuple[Words, bool]:
-        rows, limits = [], [NO_LIMIT]
+        rows, lowest = [], Lowest(size)
 
         def hashed(batch: pa.RecordBatch) -> Words:
             text = as_text(batch[0])
@@ -135,16 +135,14 @@ def _from_sequences(sequences: Table, options: Options) -> Source:
                     "Keep to one, or give alphabet."
                 )
             rows.append(len(batch))
-            words = hasher.of_text(text, size, min(limits))
-            limits.append(words.limit)
-            return words
+            return hasher.of_text(text, size, lowest.limit)
 
         if hasher.k > LONGEST_SHORT_K or (size == ALL and items.are_reads):
             from gfdb.kmer_tables.counting import count_kmers
 
             counted = count_kmers(sample.table, k=hasher.k, canonical=hasher.canonical)
             return _hashed_kmers(counted.select(*counted.columns[1:]), hasher, size), False
-        words = Words.merged(parallel_map(hashed, sample.table.batches(["sequence"])), size)
+        words = lowest.of(parallel_map(hashed, sample.table.batches(["sequence"])))
         return words, sum(rows) >= LEAST_READS
 
     return Source(items, hasher, read)
@@ -161,7 +159,7 @@ def _hashed_kmers(kmers: Table, hasher: Hasher, size: int) -> Words:
         counts = batch[1].to_numpy() if batch.num_columns > 1 else np.ones(len(batch), np.int64)
         return hasher.of_kmers(batch[0], counts)
 
-    return Words.merged(parallel_map(hashed, kmers.batches()), size)
+    return Lowest(size).of(parallel_map(hashed, kmers.batches()))
 
 
 def _from_kmers(kmers: Table, options: Options) -> Source:

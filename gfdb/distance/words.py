@@ -24,7 +24,7 @@ ALL = 2**62  # a size that keeps every k-mer
 NO_LIMIT = 2**63 - 1
 LONGEST_PROTEIN_K = 12
 GENOME_K = {"dna": 21, "protein": 9}  # Mash's
-CHANCE = {"dna": 0.01, "protein": 0.01}  # that a given k-mer is in a random item
+CHANCE = 0.01  # that a given k-mer is in a random item
 BITS = {"dna": 2, "protein": 5}
 SPARE = 1.1  # more k-mers are let through than are needed, so that one pass nearly always does
 
@@ -45,16 +45,6 @@ class Words(NamedTuple):
         starts = run_starts(hashes)
         return cls(hashes[starts], np.diff(starts, append=len(hashes)), limit)
 
-    @classmethod
-    def merged(cls, parts: Iterable["Words"], size: int) -> "Words":
-        """The lowest `size` of all parts, each of which must have its own lowest."""
-        held = [cls(np.empty(0, np.int64), np.empty(0, np.int64))]
-        for part in parts:
-            held.append(part.up_to(held[0].limit))
-            if sum(len(one.hashes) for one in held[1:]) > len(held[0].hashes):
-                held = [_joined(held).lowest(size)]
-        return _joined(held).lowest(size)
-
     def take(self, chosen: Flags | slice) -> "Words":
         return Words(self.hashes[chosen], self.counts[chosen], self.limit)
 
@@ -65,7 +55,30 @@ class Words(NamedTuple):
     def lowest(self, size: int) -> "Words":
         if len(self.hashes) < size:
             return self
+        if len(self.hashes) == size:
+            return self._replace(limit=self.hashes[-1])
         return Words(self.hashes[:size].copy(), self.counts[:size].copy(), self.hashes[size - 1])
+
+
+class Lowest:
+    """Keeps the lowest `size` k-mers of many parts, each of which has at least its own lowest."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._held = Words(np.empty(0, np.int64), np.empty(0, np.int64))
+
+    @property
+    def limit(self) -> int:
+        """Parts that are still to be made need no hash above this."""
+        return self._held.limit
+
+    def of(self, parts: Iterable[Words]) -> Words:
+        waiting: list[Words] = []
+        for part in parts:
+            waiting.append(part.up_to(self.limit))
+            if sum(len(one.hashes) for one in waiting) > len(self._held.hashes):
+                self._held, waiting = _joined([self._held, *waiting]).lowest(self._size), []
+        return _joined([self._held, *waiting]).lowest(self._size)
 
 
 def run_starts(values: Array) -> Ints:
@@ -97,11 +110,11 @@ class Hasher(NamedTuple):
     @classmethod
     def fitting(cls, survey: Survey, k: int | None, canonical: bool, seed: int) -> "Hasher":
         """Without `k`, the shortest that unrelated items hardly share (Ondov et al. 2016)."""
-        alphabet, longest = survey
+        alphabet, length = survey
         if alphabet == "protein" and (k or 0) > LONGEST_PROTEIN_K:
             raise OptionError(f"for proteins, k must be at most {LONGEST_PROTEIN_K}, not {k}.")
-        least = math.ceil(math.log(max(longest, 1) / CHANCE[alphabet], len(STATES[alphabet])))
-        usual = min(least, max(longest // 2, 1)) if longest < LONG_ITEM else GENOME_K[alphabet]
+        least = math.ceil(math.log(max(length, 1) / CHANCE, len(STATES[alphabet])))
+        usual = min(least, max(length // 2, 1)) if length < LONG_ITEM else GENOME_K[alphabet]
         return cls(k or usual, alphabet, canonical and alphabet == "dna", seed)
 
     @property

@@ -16,6 +16,7 @@ from gfdb.core.pairs import PAIRS_PER_BATCH, Distances, load_distances, row_star
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.formats.square import as_numbers, from_square
+from gfdb.kernels.arrays import Floats
 
 NAME_WIDTH = 10
 _COUNT = re.compile(r"\A(?:[^\n]*\n){0,5}?[ \t]*(\d{1,9})[ \t]*(?:\n|\Z)")
@@ -58,7 +59,7 @@ STYLES: list[Style] = [_up_to_tab, _first_word, _fixed_width, _all_but_the_numbe
 class Row(NamedTuple):
     line: int
     name: str
-    cells: pa.Array
+    values: Floats
 
 
 def is_phylip(text: str) -> bool:
@@ -104,17 +105,18 @@ def _rows(
     while len(rows) < count and used < len(lines):
         wanted, stop = len(shape(len(rows), count)), used + 1
         name, rest = style(lines[used][1], wanted)
+        is_set_off = lines[used][1].startswith("\t", len(name))
+        if not name.strip() or (not is_set_off and _HOLDS_DISTANCES.search(name.strip())):
+            break
         pieces, found = [rest], len(rest.split())
         while found < wanted and stop < len(lines):
             pieces.append(lines[stop][1])
             found, stop = found + len(pieces[-1].split()), stop + 1
         numbers = " ".join(pieces).strip()
-        is_set_off = lines[used][1].startswith("\t", len(name))
-        is_name = name.strip() and (is_set_off or not _HOLDS_DISTANCES.search(name.strip()))
-        if found != wanted or not is_name or not _NUMBERS.fullmatch(numbers):
+        values = as_numbers(pc.utf8_split_whitespace(pa.array([numbers], TEXT)).values[:found])
+        if len(values) != wanted or (np.isnan(values).any() and not _NUMBERS.fullmatch(numbers)):
             break
-        cells = pc.ascii_split_whitespace(pa.array([numbers], TEXT)).values[:wanted]
-        rows.append(Row(lines[used][0], name.strip(), cells))
+        rows.append(Row(lines[used][0], name.strip(), values))
         used = stop
     return rows, used
 
@@ -123,9 +125,9 @@ def _distances(rows: list[Row], shape: Shape, label: str) -> Distances:
     count = len(rows)
     require_memory(40 * count**2, f"reading the distances of {count:,} items", "Use fewer items.")
     values, is_given = np.zeros((count, count)), np.zeros((count, count), np.bool_)
-    for at, numbers in enumerate(parallel_map(lambda row: as_numbers(row.cells), rows)):
+    for at, row in enumerate(rows):
         columns = shape(at, count)
-        values[at, columns.start : columns.stop] = numbers
+        values[at, columns.start : columns.stop] = row.values
         is_given[at, columns.start : columns.stop] = True
     names = pa.array([row.name for row in rows], TEXT)
     return from_square(names, values, is_given, lambda at: f"{label}, line {rows[at].line}", label)

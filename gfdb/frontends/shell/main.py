@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -32,7 +33,7 @@ INTERRUPTED, BROKEN_PIPE = 128 + signal.SIGINT, 128 + signal.SIGPIPE
 
 def run() -> NoReturn:
     """The console script: `main`, with what only a whole process may do around it."""
-    sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, _WithoutUnusedImports())
     gc.set_threshold(200_000)  # collections during the imports would find nothing
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle BLAS threads would spin for 0.1 s
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -72,11 +73,15 @@ def report_error(message: str, status: int = 1) -> int:
     return status
 
 
-class _WithoutPandas:
-    """pyarrow and DuckDB import pandas if they can, which takes longer than a small job."""
+class _WithoutUnusedImports:
+    """Imports that libraries try, and that take longer than a small job.
+
+    pyarrow and DuckDB look for pandas. numba looks for scipy's BLAS, which no kernel calls.
+    """
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
+        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+        if name == "pandas" or (name == "scipy.linalg" and "_check_blas" in callers):
             raise ModuleNotFoundError(name=name)
 
 
