@@ -26,6 +26,7 @@ JOBS = [
     "assembly",
     "assembly_accuracy",
     "parsimony",
+    "trees",
     "distances",
     "distance_accuracy",
     "ordination",

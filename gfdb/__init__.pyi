@@ -89,6 +89,19 @@ def autoencoder(matrix: Any, *, components: int = 2, hidden: int = 32, iteration
 def autoencoder(matrix: Any, *, components: int = 2, hidden: int = 32, iterations: int = 500, scale: bool = False, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _autoencoder_LazyFrame:
     """Place items by the narrow middle layer of a network that learns to reproduce them."""
 
+class _bootstrap_DataFrame(NamedTuple):
+    tree: DataFrame
+    replicates: DataFrame
+class _bootstrap_LazyFrame(NamedTuple):
+    tree: LazyFrame
+    replicates: LazyFrame
+@overload
+def bootstrap(sequences: Any, *, tree: Any | None = None, builder: Literal['neighbor_joining', 'upgma', 'parsimony'] = 'neighbor_joining', method: Literal['p', 'jc69', 'k80', 'mash', 'jaccard', 'js', 'sqrt_js'] | None = None, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, replicates: int = 100, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _bootstrap_DataFrame:
+    """Give a tree whose branches have bootstrap support, and the trees of the replicates."""
+@overload
+def bootstrap(sequences: Any, *, tree: Any | None = None, builder: Literal['neighbor_joining', 'upgma', 'parsimony'] = 'neighbor_joining', method: Literal['p', 'jc69', 'k80', 'mash', 'jaccard', 'js', 'sqrt_js'] | None = None, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, replicates: int = 100, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _bootstrap_LazyFrame:
+    """Give a tree whose branches have bootstrap support, and the trees of the replicates."""
+
 @overload
 def bwt(sequence: Expr) -> Expr:
     """The Burrows-Wheeler transform: the letter before each suffix, in the suffixes' order."""

@@ -11,10 +11,12 @@ from llvmlite import ir
 from numba import types
 
 from gfdb.kernels.arrays import Array, Ints, as_int
+from gfdb.kernels.bits import prefetch
 from gfdb.kernels.jit import inline, intrinsic, kernel
 
 SLOT_BITS = 17
 LONGEST_INLINE = 12
+AHEAD = 24  # rows; after a sort or a join, each one's text is a cache miss
 _ODD = 0x1E3779B97F4A7C15
 _LOW_HALF = 0xFFFFFFFF
 
@@ -26,6 +28,11 @@ def _word_at(typing: Any, address: Any) -> Any:
         return builder.load(builder.inttoptr(values[0], word.as_pointer()), align=1, typ=word)
 
     return types.int64(types.int64), emit
+
+
+@inline
+def _address(buffers: Ints, high: int) -> int:
+    return as_int(buffers[high & _LOW_HALF] + (high >> 32))
 
 
 @inline
@@ -58,12 +65,15 @@ def number_views(views: Ints, buffers: Ints, by_text: bool, codes: Array, firsts
     """
     slots = np.full(1 << SLOT_BITS, -1, np.int32)
     seen = np.empty((len(views), 2), np.int64)
-    count = 0
+    count, origin = 0, as_int(buffers.ctypes.data)
     for row in range(len(views)):
         low, high, length = views[row, 0], views[row, 1], as_int(0)
         state, last = _mixed(as_int(0), low), high
         if by_text and low & _LOW_HALF > LONGEST_INLINE:
-            length, high = low & _LOW_HALF, buffers[high & _LOW_HALF] + (high >> 32)
+            length, high = low & _LOW_HALF, _address(buffers, high)
+            coming = min(row + AHEAD, len(views) - 1)
+            if views[coming, 0] & _LOW_HALF > LONGEST_INLINE:
+                prefetch(buffers, _address(buffers, views[coming, 1]) - origin >> 3)
             for at in range(4, length - 8, 8):
                 state = _mixed(state, _word_at(high + at))
             last = _word_at(high + length - 8)

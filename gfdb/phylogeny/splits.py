@@ -126,7 +126,7 @@ def consensus_tree(
             case. 100 gives the strict consensus.
 
     Example:
-        consensus_tree(tree)
+        consensus_tree(replicates)
     """
     return tree_table(_consensus(list(load_trees(trees).values()), min_support, rooted))
 

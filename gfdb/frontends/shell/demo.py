@@ -67,6 +67,7 @@ STUDY = {
         "gfdb evolve-sequences study/tree --length 400 -o study/taxa",
         "gfdb tree-distances study/tree -o study/pairs",
         "gfdb neighbor-joining study/pairs -o tree.nwk",
+        "gfdb bootstrap study/taxa --replicates 5 --output replicates -o study/replicates",
         "gfdb sequence-distances study/taxa --method k80 -o taxa.phy",
     ],
     "Ask questions": [
