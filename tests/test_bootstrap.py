@@ -72,7 +72,8 @@ def test_long_branches_are_supported_and_the_replicates_bear_it_out(evolved, opt
 def test_a_given_tree_keeps_its_rows(evolved):
     _, taxa = evolved
     wrong = gfdb.simulate_tree(leaves=9, seed=5)
-    found = gfdb.bootstrap(taxa, tree=wrong, replicates=5).tree
+    labelled = wrong.with_columns(pl.col("name").fill_null("87.5/93"), support=93)
+    found = gfdb.bootstrap(taxa, tree=labelled, replicates=5).tree
     assert found.drop("support").equals(wrong.drop("support"))
     assert found["support"].min() == 0
     with pytest.raises(gfdb.TableError, match=r"lacks leaves .* 't9'"):

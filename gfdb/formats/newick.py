@@ -18,7 +18,7 @@ from gfdb.core.table import Table
 from gfdb.core.trees import Tree, load_trees, tree_table, trees_table
 from gfdb.formats.files import NEWICK, find_files, read_text, sample_names, shown
 
-_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 SUPPORT_LABEL = rf"^(?:{_NUMBER}/)*({_NUMBER})$"  # as `95`, or `87.5/93` from two tests
 _GAP = r"\s*+(?:\[[^]]*+]\s*+)*+"
 _QUOTED = r"""'(?:[^']|'')*+'|"(?:[^"]|"")*+\""""

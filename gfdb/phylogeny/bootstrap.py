@@ -22,6 +22,7 @@ from gfdb.distance.items import Compared, ItemKind
 from gfdb.distance.resampling import replicate_distances
 from gfdb.distance.sequences import sequence_distances
 from gfdb.distance.sketches import WordLength
+from gfdb.phylogeny.editing import has_support_label
 from gfdb.phylogeny.linkage import upgma_tree
 from gfdb.phylogeny.neighbor_joining import joined_tree
 from gfdb.phylogeny.splits import Splits
@@ -89,7 +90,8 @@ def bootstrap(
         is_real = ~(one.lengths <= NO_LENGTH * np.nansum(one.lengths))
         found.append(np.asarray(pc.is_in(keys, splits.keys(one).filter(is_real))))
     supports = np.where(splits.is_telling(main), 100 * np.sum(found, 0) / replicates, np.nan)
-    return Bootstrap(tree_table(replace(main, supports=supports)), trees_table(trees))
+    names = main.names.take(from_numbers(np.arange(len(main)), ~has_support_label(main)))
+    return Bootstrap(tree_table(replace(main, names=names, supports=supports)), trees_table(trees))
 
 
 def _usual_method(sequences: Table, by: Item | None, k: int | None) -> Literal["jc69", "mash"]:

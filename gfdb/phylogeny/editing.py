@@ -125,13 +125,17 @@ def hung_from(tree: Tree, top: int) -> Tree:
     path = tree.path_to(top)
     parents, branches = tree.parents.copy(), np.arange(len(tree))
     parents[path], branches[path] = np.r_[path[1:], -1], np.roll(path, -1)
-    # A label such as 87.5/93 is about a branch, and moves with it.
-    is_support = pc.match_substring_regex(tree.names, SUPPORT_LABEL).fill_null(False)
-    moves = np.asarray(is_support) & ~tree.is_leaf & ~np.isnan(tree.supports)
+    moves = has_support_label(tree)
     owners = np.where(moves[branches], branches, np.arange(len(tree)))
     names = tree.names.take(from_numbers(owners, moves[branches] | ~moves))
     turned = Tree.of(parents, names, tree.lengths[branches], tree.supports[branches])
     return without_single_children(replace(turned, label=tree.label))
+
+
+def has_support_label(tree: Tree) -> Flags:
+    """A name such as 87.5/93 is about a node's branch, and not about the node."""
+    is_match = pc.match_substring_regex(tree.names, SUPPORT_LABEL).fill_null(False)
+    return np.logical_and(np.asarray(is_match), ~tree.is_leaf & ~np.isnan(tree.supports))
 
 
 def _rooted_above(tree: Tree, node: int, share: float) -> Tree:

@@ -71,7 +71,7 @@ def robinson_foulds(tree: TreeTable, other: TreeTable, *, rooted: Rooted = False
 
     `distance` is that count, `shared` the number of splits in both, and `normalized` the distance
     over both trees' splits together, from 0 to 1. A single leaf's split does not count. If a table
-    holds several trees, each is compared with each of the other's, as columns `a` and `b` say.
+    holds several trees, each is compared with each of the other's, and column `a` or `b` names it.
 
     Args:
         tree: A tree, or several.
@@ -91,10 +91,10 @@ def robinson_foulds(tree: TreeTable, other: TreeTable, *, rooted: Rooted = False
         "shared": from_numbers(shared),
         "normalized": from_numbers((totals - 2 * shared) / np.maximum(totals, 1)),
     }
-    if "tree" in (*tree.columns, *other.columns):
-        a, b = zip(*itertools.product(left, right), strict=True)
-        columns = {"a": pa.array(a, TEXT), "b": pa.array(b, TEXT)} | columns
-    return Table.of(columns)
+    a, b = zip(*itertools.product(left, right), strict=True)
+    sides = ("a", a, tree), ("b", b, other)
+    keys = {key: pa.array(names, TEXT) for key, names, table in sides if "tree" in table.columns}
+    return Table.of(keys | columns)
 
 
 def _numbered(keys: Iterable[pa.Array]) -> Ints:
