@@ -135,7 +135,7 @@ def hung_from(tree: Tree, top: int) -> Tree:
 def has_support_label(tree: Tree) -> Flags:
     """A name such as 87.5/93 is about a node's branch, and not about the node."""
     is_match = pc.match_substring_regex(tree.names, SUPPORT_LABEL).fill_null(False)
-    return np.logical_and(np.asarray(is_match), ~tree.is_leaf & ~np.isnan(tree.supports))
+    return np.asarray(np.asarray(is_match) & ~tree.is_leaf & ~np.isnan(tree.supports))
 
 
 def _rooted_above(tree: Tree, node: int, share: float) -> Tree:
