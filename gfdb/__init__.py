@@ -11,7 +11,7 @@ from gfdb.core.catalog import catalog
 from gfdb.core.version import __version__ as __version__
 
 _MODULES = {
-    "convert": "gfdb.frontends.python",
+    **dict.fromkeys(["convert", "to_anndata"], "gfdb.frontends.python"),
     **dict.fromkeys(["Database", "connect", "sql"], "gfdb.frontends.database"),
     **dict.fromkeys([name for name in vars(errors) if name.endswith("Error")], errors.__name__),
 }

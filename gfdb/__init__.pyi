@@ -7,7 +7,7 @@ from polars import DataFrame, Expr, LazyFrame, Series
 
 from gfdb.core.version import __version__ as __version__
 from gfdb.frontends.database import Database as Database, connect as connect, sql as sql
-from gfdb.frontends.python import convert as convert
+from gfdb.frontends.python import convert as convert, to_anndata as to_anndata
 from gfdb.core.errors import GfdbError as GfdbError
 from gfdb.core.errors import OptionError as OptionError
 from gfdb.core.errors import FormatError as FormatError
@@ -225,6 +225,13 @@ def deconvolve(matrix: Any, profiles: Any | None = None, *, components: int = 2,
     """Find the proportions of cell types in mixed samples."""
 
 @overload
+def densify(matrix: Any, *, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give a matrix a row for each zero too, so that `avg(value)` and the like count them."""
+@overload
+def densify(matrix: Any, *, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give a matrix a row for each zero too, so that `avg(value)` and the like count them."""
+
+@overload
 def depth(mappings: Any, reference: Any | None = None, *, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Count the reads that have a base at each position, zeros included."""
 @overload
@@ -337,6 +344,13 @@ def expected_errors(quality: Series) -> Series:
 @overload
 def expected_errors(quality: Any) -> Any:
     """The sum of a read's error probabilities."""
+
+@overload
+def filter_matrix(matrix: Any, *, min_features: int = 1, max_features: int | None = None, min_total: float | None = None, max_total: float | None = None, pattern: str | None = None, max_share: float | None = None, min_samples: int = 1, min_feature_total: float | None = None, max_missing: float = 1, min_value: float | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Drop poor samples, and then the features that are rare in those that are left."""
+@overload
+def filter_matrix(matrix: Any, *, min_features: int = 1, max_features: int | None = None, min_total: float | None = None, max_total: float | None = None, pattern: str | None = None, max_share: float | None = None, min_samples: int = 1, min_feature_total: float | None = None, max_missing: float = 1, min_value: float | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Drop poor samples, and then the features that are rare in those that are left."""
 
 @overload
 def filter_reads_by_kmers(reads: Any, kmers: Any, *, k: int | None = None, min_hits: int = 1, min_fraction: float = 0.0, invert: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -562,6 +576,13 @@ def is_supplementary(flag: Series) -> Series:
 def is_supplementary(flag: Any) -> Any:
     """Whether a record is a further part of a split read."""
 
+@overload
+def join_matrices(first: Any, second: Any, third: Any | None = None, fourth: Any | None = None, fifth: Any | None = None, sixth: Any | None = None, *, layers: str | Sequence[str] | None = None, method: Literal['block', 'zscore', 'none'] = 'block', intersect: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Put several layers of measurements of the same samples side by side."""
+@overload
+def join_matrices(first: Any, second: Any, third: Any | None = None, fourth: Any | None = None, fifth: Any | None = None, sixth: Any | None = None, *, layers: str | Sequence[str] | None = None, method: Literal['block', 'zscore', 'none'] = 'block', intersect: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Put several layers of measurements of the same samples side by side."""
+
 class _kernel_pca_DataFrame(NamedTuple):
     scores: DataFrame
     variance: DataFrame
@@ -767,6 +788,13 @@ def mark_duplicates(mappings: Any, *, remove: bool = False, out: _Path, overwrit
     """Set the duplicate flag of reads and pairs that repeat another of their sample."""
 
 @overload
+def matrix_stats(matrix: Any, *, by: Literal['sample', 'feature'] = 'sample', min_value: float | None = None, pattern: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Describe each sample or each feature of a matrix."""
+@overload
+def matrix_stats(matrix: Any, *, by: Literal['sample', 'feature'] = 'sample', min_value: float | None = None, pattern: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Describe each sample or each feature of a matrix."""
+
+@overload
 def maximal_matches(queries: Any, targets: Any, *, min_length: int = 20, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find every exact match between queries and targets that can be extended neither way."""
 @overload
@@ -939,6 +967,13 @@ def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded
 def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', fragment_length: int = 200, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Estimate each transcript's fragments and TPM in each sample, zeros included."""
 
+@overload
+def rank_features(matrix: Any, labels: Any, *, method: Literal['welch', 'wilcoxon', 'anova', 'correlation'] | None = None, label: str | None = None, against: str | None = None, top: int | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Test each feature against the samples' labels, and rank the features."""
+@overload
+def rank_features(matrix: Any, labels: Any, *, method: Literal['welch', 'wilcoxon', 'anova', 'correlation'] | None = None, label: str | None = None, against: str | None = None, top: int | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Test each feature against the samples' labels, and rank the features."""
+
 class _rda_DataFrame(NamedTuple):
     scores: DataFrame
     fitted: DataFrame
@@ -1035,6 +1070,13 @@ def reconstruct(scores: Any, loadings: Any, *, components: int | None = None, ou
     """Turn scores back into a matrix: the part of it that their axes explain."""
 
 @overload
+def remove_batch_effect(matrix: Any, labels: Any | None = None, *, label: str | None = None, keep: str | Sequence[str] | None = None, axes: int | Sequence[int] | None = None, scale: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Subtract the effect of known batches, or of some principal components."""
+@overload
+def remove_batch_effect(matrix: Any, labels: Any | None = None, *, label: str | None = None, keep: str | Sequence[str] | None = None, axes: int | Sequence[int] | None = None, scale: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Subtract the effect of known batches, or of some principal components."""
+
+@overload
 def revcomp(sequence: Expr) -> Expr:
     """The reverse complement, with IUPAC codes and letter case kept."""
 @overload
@@ -1104,6 +1146,21 @@ def seed_length(read_length: Series, errors: Any) -> Series:
 @overload
 def seed_length(read_length: Any, errors: Any) -> Any:
     """The longest exact seed that a read must hold: `read_length // (errors + 1)`."""
+
+class _select_features_DataFrame(NamedTuple):
+    features: DataFrame
+    score: DataFrame
+    predictions: DataFrame
+class _select_features_LazyFrame(NamedTuple):
+    features: LazyFrame
+    score: LazyFrame
+    predictions: LazyFrame
+@overload
+def select_features(matrix: Any, labels: Any, *, method: Literal['ols', 'lasso', 'ridge', 'elastic_net', 'pls'] = 'lasso', label: str | None = None, response: Literal['classes', 'quantity'] | None = None, penalty: float | None = None, l1_ratio: float | None = None, components: int | None = None, folds: int = 5, top: int | None = None, seed: int = 0, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _select_features_DataFrame:
+    """Find the features that together predict the samples' labels."""
+@overload
+def select_features(matrix: Any, labels: Any, *, method: Literal['ols', 'lasso', 'ridge', 'elastic_net', 'pls'] = 'lasso', label: str | None = None, response: Literal['classes', 'quantity'] | None = None, penalty: float | None = None, l1_ratio: float | None = None, components: int | None = None, folds: int = 5, top: int | None = None, seed: int = 0, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _select_features_LazyFrame:
+    """Find the features that together predict the samples' labels."""
 
 @overload
 def sequence_distances(sequences: Any, *, method: Literal['mash', 'jaccard', 'js', 'sqrt_js', 'acs', 'ncd', 'edit', 'alignment', 'p', 'jc69', 'k80'] = 'mash', k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int | None = None, exact: bool = False, min_count: int | None = None, max_count: int | None = None, min_entropy: float = 0.0, canonical: bool = True, corrected: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -1273,3 +1330,30 @@ def upgma(distances: Any, *, metric: Literal['euclidean', 'manhattan', 'cosine',
 @overload
 def upgma(distances: Any, *, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Build a rooted tree from distances by UPGMA, which assumes a molecular clock."""
+
+class _variable_features_DataFrame(NamedTuple):
+    matrix: DataFrame
+    features: DataFrame
+class _variable_features_LazyFrame(NamedTuple):
+    matrix: LazyFrame
+    features: LazyFrame
+@overload
+def variable_features(matrix: Any, *, top: int = 2000, method: Literal['dispersion', 'variance'] | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _variable_features_DataFrame:
+    """Keep the features of a matrix that vary most."""
+@overload
+def variable_features(matrix: Any, *, top: int = 2000, method: Literal['dispersion', 'variance'] | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _variable_features_LazyFrame:
+    """Keep the features of a matrix that vary most."""
+
+@overload
+def wide_matrix(matrix: Any, *, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Turn a matrix into a wide table, with a row for each sample or each feature."""
+@overload
+def wide_matrix(matrix: Any, *, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Turn a matrix into a wide table, with a row for each sample or each feature."""
+
+@overload
+def word_counts(lines: Any, *, keep_case: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Count the words in each line of a text, as a matrix with the lines as samples."""
+@overload
+def word_counts(lines: Any, *, keep_case: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Count the words in each line of a text, as a matrix with the lines as samples."""

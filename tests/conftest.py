@@ -19,6 +19,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
+PUBLIC_FOLDER = Path(os.environ.get("GFDB_SHARED", Path(__file__).parents[2] / "shared")).absolute()
+
 
 class Ran(NamedTuple):
     status: int
@@ -47,10 +49,9 @@ def here(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(os.environ.get("GFDB_SHARED", Path(__file__).parents[2] / "shared"))
-    if not folder.is_dir():
+    if not PUBLIC_FOLDER.is_dir():
         pytest.skip("the public data is not here; set GFDB_SHARED")
-    return folder.absolute()
+    return PUBLIC_FOLDER
 
 
 @pytest.fixture(scope="session")

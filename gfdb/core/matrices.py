@@ -1,6 +1,7 @@
 """Matrices as kernels and libraries take them, from long or wide tables and back."""
 
 import functools
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller, Triples, name_order, numbered, refuse_repeats
 from gfdb.core.parameters import About, Takes
 from gfdb.core.schemas import TEXT, kinds
-from gfdb.core.table import Batches, Table
+from gfdb.core.table import Batches, Held, Table
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 
 CELLS_PER_BATCH = 1 << 18
@@ -246,9 +247,9 @@ def _row_names(column: pa.ChunkedArray, name: str, label: str) -> pa.Array:
     return names
 
 
-def matrix_table(matrix: Matrix, label: str = "the matrix") -> Table:
+def matrix_table(matrix: Matrix, label: str = "the matrix", with_zeros: bool = False) -> Table:
     """The long table of a matrix whose items are samples. The next operation takes its arrays."""
-    return Table(kinds()["matrix"].schema, _Cells(matrix), label, is_cheap=True)
+    return Table(kinds()["matrix"].schema, _Cells(matrix, with_zeros), label, is_cheap=True)
 
 
 def unread_matrix(read: Callable[[Rows, Columns], Matrix], label: str) -> Table:
@@ -265,14 +266,17 @@ class _Unread:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class _Cells(Held):
     """A matrix's rows. Zeros are left out, but for one in a sample or feature that has no more."""
 
     matrix: Matrix
+    with_zeros: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.matrix.shape) if self.with_zeros else len(self.matrix.stored)
 
     def __call__(self, columns: list[str]) -> Batches:
-        from scipy.sparse import csr_array
-
         matrix, (height, width) = self.matrix, self.matrix.shape
         samples, features = Speller(matrix.items), Speller(matrix.features)
         is_seen = np.zeros(width, np.bool_)
@@ -281,20 +285,28 @@ class _Cells:
             arrays = [samples(down), features(across), from_floats(values)]
             return pa.record_batch(arrays, LONG_COLUMNS)
 
-        step = max(CELLS_PER_BATCH * height // max(len(matrix.stored), 1), 1)
+        step = max(CELLS_PER_BATCH * height // max(self.size, 1), 1)
         for start in range(0, height if width else 0, step):
-            block = csr_array(matrix.values[start : start + step], copy=True)
-            block.eliminate_zeros()
-            sizes = np.diff(block.indptr)
-            across, values = block.indices, block.data
+            sizes, across, values = self._cells(matrix.values[start : start + step])
             if not sizes.all():
-                places = block.indptr[:-1][sizes == 0]
+                places = np.cumsum(sizes)[sizes == 0]
                 across, values = np.insert(across, places, 0), np.insert(values, places, 0)
             is_seen[across] = True
             down = np.repeat(np.arange(start, start + len(sizes)), np.maximum(sizes, 1))
             yield batch(down, across, values)
         if height and len(unseen := np.flatnonzero(~is_seen)):
             yield batch(np.full(len(unseen), height - 1), unseen, np.zeros(len(unseen)))
+
+    def _cells(self, block: Any) -> tuple[Array, Array, Floats]:
+        """How many cells each row of a block has, and their columns and values."""
+        if self.matrix.is_sparse and not self.with_zeros:
+            block = block.copy()
+            block.eliminate_zeros()
+            return np.diff(block.indptr), block.indices, block.data
+        block = block.toarray() if self.matrix.is_sparse else block
+        is_given = (block != 0) | self.with_zeros
+        across = np.broadcast_to(np.arange(block.shape[1]), block.shape)
+        return is_given.sum(axis=1), across[is_given], block[is_given]
 
 
 def embedding_table(names: pa.Array, coordinates: Array, key: str = "item") -> Table:

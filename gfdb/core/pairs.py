@@ -11,7 +11,7 @@ from gfdb.core.executor import for_each
 from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller, Triples
 from gfdb.core.schemas import kinds
-from gfdb.core.table import Batches, Table
+from gfdb.core.table import Batches, Held, Table
 from gfdb.kernels.arrays import Floats, Ints
 
 PAIRS_PER_BATCH = 1 << 18
@@ -138,8 +138,12 @@ def distances_table(distances: Distances) -> Table:
 
 
 @dataclass(frozen=True)
-class _Pairs:
+class _Pairs(Held):
     distances: Distances
+
+    @property
+    def size(self) -> int:
+        return len(self.distances.condensed)
 
     def __call__(self, columns: list[str]) -> Batches:
         count, spell = len(self.distances.names), Speller(self.distances.names)

@@ -1,5 +1,6 @@
 """A table as operations see it: a stream of Arrow batches that can be opened again."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,18 @@ class Sample(NamedTuple):
     table: "Table"
     size: int
     sources: Mapping[str, tuple[Path, ...]] | None = None  # the text files of each lane
+
+
+class Held(ABC):
+    """The scan of a table that is held as arrays, which the next operation takes as they are."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """About how many rows they spell out."""
+
+    @abstractmethod
+    def __call__(self, columns: list[str]) -> Batches: ...
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ class Table:
 
     def on_threads(self, threads: int | None) -> "Table":
         """The same table, made with this many threads whoever reads it."""
-        if threads is None:
+        if threads is None or isinstance(self.scan, Held):
             return self
         return replace(self, scan=lambda columns: limited(self.batches(columns), threads))
 

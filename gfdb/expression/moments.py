@@ -12,6 +12,7 @@ from gfdb.core.sparse import shares, sparse_rows
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.kernels.expression import cells
 from gfdb.kernels.sparse import SparseRows
+from gfdb.ordination.centering import with_entries
 
 ROWS_TO_GUESS_FROM = 64
 
@@ -103,5 +104,4 @@ def with_stored(matrix: Matrix, values: Floats) -> Matrix:
     """The same cells with other values."""
     if not matrix.is_sparse:
         return replace(matrix, values=values.reshape(matrix.shape))
-    old = matrix.values
-    return replace(matrix, values=type(old)((values, old.indices, old.indptr), old.shape))
+    return replace(matrix, values=with_entries(matrix.values, values))

@@ -78,7 +78,7 @@ READABLE = (
 FORMATS = (*READABLE, BLAST, VCF)
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
-_COUNTS = (".txt", ".counts")  # as HTSeq's files are named, one for each sample
+_TEXTS = (".txt", ".counts")  # as HTSeq's files are named, one for each sample
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -195,9 +195,9 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     fitting = [format for format in fitting if format.kind] or fitting
     if FASTQ in fitting:  # BAM files beside reads were made from them
         fitting = [format for format in fitting if format not in MAPPING_FORMATS]
-    counts = [file for file in by_format.get(None, []) if _uncompressed(file).suffix in _COUNTS]
-    if not fitting and MTX in formats and counts:
-        return counts
+    texts = [file for file in by_format.get(None, []) if _uncompressed(file).suffix in _TEXTS]
+    if not fitting and TSV in formats and texts:
+        return texts
     if not fitting:
         wanted = " or ".join(format.name for format in formats)
         raise StoreError(f"{folder} holds no {wanted} files. For a database, name a table in it.")

@@ -51,6 +51,10 @@ def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Fo
 
 
 def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
+    if "lines" in kinds:
+        from gfdb.formats.plain_text import open_text
+
+        return open_text(sources)
     format, files = resolve_paths(sources, kinds)
     if "matrix" in kinds and format in (CSV, TSV):
         from gfdb.formats.matrix import open_matrix

@@ -198,6 +198,13 @@ def _side_by_side(parts: list[Matrix], reading: Reading, label: str) -> Matrix:
     return _in_order(_distinct(whole, reading), label)
 
 
+def anndata_table(data: Any, label: str) -> Table:
+    from gfdb.formats.matrix_hdf5 import from_anndata
+
+    samples, features, values, _ = from_anndata(data.to_memory() if data.isbacked else data, label)
+    return matrix_table(named_matrix(samples.names, features.names, values, label), label)
+
+
 def named_matrix(samples: pa.Array, features: pa.Array, values: Any, label: str) -> Matrix:
     """A matrix from names in any order, none of which may repeat."""
     refuse_repeats(samples, label, "sample")

@@ -1,7 +1,7 @@
 """Matrices in HDF5, as 10x and anndata lay them out; and AnnData objects."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from gfdb.core.errors import FormatError, GfdbError, OptionError, listing
+from gfdb.core.labels import load_labels
 from gfdb.core.matrices import Matrix
+from gfdb.core.names import places_of
 from gfdb.core.schemas import TEXT
+from gfdb.core.table import Table
 from gfdb.formats.files import shown
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
 
@@ -103,3 +106,19 @@ def as_anndata(matrix: Matrix) -> Any:
         data = anndata.AnnData(csr_matrix(matrix.values) if matrix.is_sparse else matrix.values)
         data.obs_names, data.var_names = matrix.items.to_pylist(), matrix.features.to_pylist()
         return data
+
+
+def annotated_anndata(
+    matrix: Matrix, obs: Table | None, var: Table | None, obsm: Mapping[str, Matrix]
+) -> Any:
+    """With values of its own, since scanpy changes them in place."""
+    data = as_anndata(matrix).copy()
+    for table, names, frame in (obs, matrix.items, data.obs), (var, matrix.features, data.var):
+        for column in load_labels(table, names, None) if table else ():
+            values = column.values.cast(TEXT) if column.name == "cluster" else column.values
+            plain = values.dictionary_encode() if values.type == TEXT else values
+            frame[column.name] = plain.to_pandas().array
+    for name, points in obsm.items():
+        places = places_of(matrix.items, points.items, f"the embedding {name} has no row for")
+        data.obsm[name] = points.dense()[places]
+    return data

@@ -184,9 +184,7 @@ def _plan(path: Path, name: str, reading: Reading) -> _Plan:
 def _has_header(layout: Layout, path: Path) -> bool:
     corner, *others = layout.names
     are_numbers = [bool(re.fullmatch(NUMBER, name)) for name in others if name]
-    if not any(are_numbers[-1:]) or any(
-        pattern.fullmatch(corner) for pattern in (_FEATURES, _SAMPLES, _ANY_NAMES)
-    ):
+    if not any(are_numbers[-1:]) or _heads_names(corner):
         return True
     if len(are_numbers) == 1 or re.match(_SUMMARIES, corner) or _has_summary(path):
         return False
@@ -207,10 +205,7 @@ def _orientation(
     headings: list[str], cells: pa.Table, path: Path, reading: Reading
 ) -> tuple[int | None, str]:
     """Which column names the rows, if any, and what the rows are."""
-    first = 0
-    if headings[0] in ("", ROW_NAMES) and len(headings) > 2 and _is_text(cells[1]):
-        counts = [[str(row + start) for row in range(len(cells))] for start in (0, 1)]
-        first = int(cells[0].to_pylist() in counts)  # row numbers of R or pandas
+    first = int(_has_row_numbers(headings, cells, reading))
     corner = headings[first]
     if _SAMPLES.fullmatch(corner) or _FEATURES.fullmatch(corner):
         return first, reading.rows or ("samples" if _SAMPLES.fullmatch(corner) else "features")
@@ -225,6 +220,19 @@ def _orientation(
     if not reading.rows and not _ANY_NAMES.fullmatch(corner):
         log.info(f"{shown(path)}: the rows are taken for features; if not, give rows='samples'.")
     return first, reading.rows or "features"
+
+
+def _has_row_numbers(headings: list[str], cells: pa.Table, reading: Reading) -> bool:
+    """Whether R or pandas has numbered the rows, and their names come second."""
+    if headings[0] not in ("", ROW_NAMES) or len(headings) < 3 or not _is_text(cells[1]):
+        return False
+    counts = [[str(row + start) for row in range(len(cells))] for start in (0, 1)]
+    may_be_labels = reading.rows == "samples" and not _heads_names(headings[1])
+    return cells[0].to_pylist() in counts and not may_be_labels
+
+
+def _heads_names(heading: str) -> bool:
+    return any(pattern.fullmatch(heading) for pattern in (_FEATURES, _SAMPLES, _ANY_NAMES))
 
 
 def _share(cells: pa.ChunkedArray, pattern: str) -> float:
@@ -325,7 +333,8 @@ def _measured(names: pa.Array, values: Any, path: Path, may_be_summaries: bool) 
             is_aside &= np.array(pc.match_substring_regex(names, "^N?_"), np.bool_)
     if len(names) > 2 and _TOTAL.fullmatch(names[-1].as_py()):
         totals, last = values.sum(axis=0), values[[len(names) - 1]].sum(axis=0)
-        is_aside[-1] = bool((np.isclose(totals, 2 * last, 1e-3) | np.isnan(totals)).all())
+        agrees = np.isclose(totals, 2 * last, 1e-3)
+        is_aside[-1] = last[agrees].any() and (agrees | np.isnan(totals)).all()
     if is_aside.any():
         aside = shown_names(names.filter(pa.array(is_aside)))
         log.info(f"{shown(path)}: set aside as summaries: {aside}.")

@@ -65,7 +65,7 @@ def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str
             arguments[name] = options[name] = word
         elif parameter.takes and (arguments[name] is not None or not parameter.is_optional):
             arguments[name] = as_table(arguments[name], parameter.takes, f"the table {name}")
-            arguments[name] = _with_usual_names(arguments[name])
+            arguments[name] = with_usual_names(arguments[name])
             if "reads" in parameter.takes.kinds and "flag" in arguments[name].columns:
                 from gfdb.formats.mapped_reads import as_reads
 
@@ -83,7 +83,7 @@ def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str
     return Call(results, Provenance(declaration.name, options, inputs))
 
 
-def _with_usual_names(table: Table) -> Table:
+def with_usual_names(table: Table) -> Table:
     """`Sample` is `sample`, as it is in SQL."""
     lower = known_columns().keys() - set(table.columns)
     names = {name: name.lower() for name in table.columns if name.lower() in lower}

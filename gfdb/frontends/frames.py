@@ -1,11 +1,12 @@
 """Between gfdb's tables and the frames that Python users hold."""
 
 import sys
+import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import pyarrow as pa
@@ -13,8 +14,9 @@ from polars.io.plugins import register_io_source
 
 from gfdb.core.errors import TableError
 from gfdb.core.executor import limited, thread_count
+from gfdb.core.memory import require_memory
 from gfdb.core.schemas import plain_schema
-from gfdb.core.table import Table
+from gfdb.core.table import Held, Table
 from gfdb.store.parquet_reader import read_parquet
 from gfdb.store.spill import spool
 from gfdb.store.tables import table_files
@@ -22,10 +24,44 @@ from gfdb.store.tables import table_files
 # A LazyFrame that comes back unchanged is read as the table behind it, fast paths and all.
 _origins: dict[int, Table] = {}
 _sam_headers: dict[int, Mapping[str, str]] = {}
+_spelling = threading.RLock()
 ROWS_PER_BATCH = 1 << 15
+LEAST_DEFERRED_ROWS = 1 << 18
+BYTES_PER_HELD_ROW = 40  # two string views and a number
+
+
+class _Deferred(pl.DataFrame):
+    """Turns into a plain DataFrame when anything about it is first asked for.
+
+    Until then, an operation that is given it takes the table's arrays, which are a third the size.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__class__":  # as isinstance asks
+            return pl.DataFrame
+        with _spelling:
+            if table := _deferred_table(self):
+                job = f"{table.label} as a frame"
+                size = BYTES_PER_HELD_ROW * cast(Held, table.scan).size
+                require_memory(size, job, "Query it in SQL, or write it with out=.")
+                object.__setattr__(self, "__dict__", vars(_spelled(table)))
+                object.__setattr__(self, "__class__", pl.DataFrame)
+        return getattr(self, name)
+
+
+def _deferred_table(frame: Any) -> Table | None:
+    return object.__getattribute__(frame, "table") if type(frame) is _Deferred else None
 
 
 def to_frame(table: Table) -> pl.DataFrame:
+    is_large = isinstance(table.scan, Held) and table.scan.size >= LEAST_DEFERRED_ROWS
+    return _Deferred(table) if is_large else _spelled(table)
+
+
+def _spelled(table: Table) -> pl.DataFrame:
     # Batch by batch, so that the rows are never held in both layouts.
     frames = [pl.DataFrame(batch) for batch in table.batches(keep_views=True)]
     frame = pl.concat(frames, rechunk=False) if frames else pl.DataFrame(table.schema.empty_table())
@@ -67,9 +103,11 @@ def scan_stored(paths: list[Path]) -> pl.LazyFrame | None:
 
 
 def from_frame(frame: Any, label: str) -> Table:
-    """A table from polars, pandas, Arrow, a DuckDB relation or a dict of columns."""
+    """A table from polars, pandas, Arrow, AnnData, a DuckDB relation or a dict of columns."""
     if id(frame) in _origins:
         return _origins[id(frame)]
+    if table := _deferred_table(frame):
+        return table
     return _from_rows(frame, label).with_headers(_sam_headers.get(id(frame), {}))
 
 
@@ -78,6 +116,10 @@ def _from_rows(frame: Any, label: str) -> Table:
         return _from_lazy_frame(frame, label)
     if isinstance(frame, pl.DataFrame):
         return _from_data_frame(frame, label)
+    if "anndata" in sys.modules and isinstance(frame, sys.modules["anndata"].AnnData):
+        from gfdb.formats.matrix import anndata_table
+
+        return anndata_table(frame, label)
     try:
         if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
             named_index = any(name is not None for name in frame.index.names)

@@ -3,7 +3,7 @@
 import collections
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -12,11 +12,13 @@ import pyarrow as pa
 from gfdb.core.declaration import Declaration
 from gfdb.core.errors import OptionError, log
 from gfdb.core.executor import parallel_map, thread_count, thread_limit
+from gfdb.core.matrices import Rows, load_matrix
 from gfdb.core.parameters import Takes
+from gfdb.core.table import Table
 from gfdb.formats.conversion import Outcome, convert_paths, with_reference
 from gfdb.formats.files import PARQUET
 from gfdb.formats.outputs import Target, write_table
-from gfdb.frontends.calls import as_table, call, check_threads, result_targets
+from gfdb.frontends.calls import as_table, call, check_threads, result_targets, with_usual_names
 from gfdb.frontends.frames import scan_stored, to_frame, to_lazy_frame
 from gfdb.frontends.scalars import apply_scalar
 from gfdb.store.provenance import Provenance
@@ -180,6 +182,36 @@ def convert(
             table = with_reference(as_table(source, Takes(), "the table"), options.get("reference"))
             written = write_table(table, target, Provenance("convert"), overwrite)
         return scan_stored(written) if target.format == PARQUET else None
+
+
+def to_anndata(
+    matrix: Any,
+    *,
+    obs: Any = None,
+    var: Any = None,
+    obsm: Mapping[str, Any] | None = None,
+    rows: Rows = None,
+) -> Any:
+    """Make an AnnData object of a matrix. It needs the extra `anndata`.
+
+    Args:
+        matrix: A matrix of any form, or a path.
+        obs: A sample sheet or clusters, matched to the samples by name.
+        var: Likewise, a table of the features.
+        obsm: Embeddings of the samples by name, as `{"X_pca": scores}`.
+        rows: What a wide table's rows are, if its first column does not say.
+    """
+    from gfdb.formats.matrix_hdf5 import annotated_anndata
+
+    def table(value: Any, name: str, *kinds: str) -> Table:
+        return with_usual_names(as_table(value, Takes(kinds), f"the table {name}"))
+
+    return annotated_anndata(
+        load_matrix(table(matrix, "matrix", "matrix", "embedding"), rows),
+        None if obs is None else table(obs, "obs", "clusters"),
+        None if var is None else table(var, "var", "clusters"),
+        {name: load_matrix(table(one, name, "embedding")) for name, one in (obsm or {}).items()},
+    )
 
 
 def _log_outcome(outcome: Outcome) -> None:

@@ -1,0 +1,228 @@
+"""What a matrix's samples and features amount to, and the choice of them by that."""
+
+from dataclasses import replace
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gfdb.core.columns import from_floats, from_numbers
+from gfdb.core.declaration import operation
+from gfdb.core.errors import OptionError, TableError, log
+from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matrix, matrix_table
+from gfdb.core.parameters import About, Count, Fraction, Natural
+from gfdb.core.sparse import rearranged
+from gfdb.core.table import Table
+from gfdb.expression.checks import finite, has_negatives, looks_logged, non_negative
+from gfdb.expression.moments import Moments, tally_features, tally_items, transformed
+from gfdb.kernels.arrays import Flags, Floats, Ints
+from gfdb.kernels.expression.cells import EXPM1
+
+MinValue = (
+    Annotated[float, About("The least value that counts as detected; by default, any but zero.")]
+    | None
+)
+Pattern = (
+    Annotated[str, About("A regular expression for some features' names, such as `^MT-`.")] | None
+)
+
+MEAN_BINS = 20  # Seurat's
+
+
+@operation()
+def matrix_stats(
+    matrix: MatrixTable,
+    *,
+    by: By = "sample",
+    min_value: MinValue = None,
+    pattern: Pattern = None,
+    rows: Rows = None,
+    columns: Columns = None,
+) -> Table:
+    """Describe each sample or each feature of a matrix.
+
+    It gives the `total`, how many values are `detected` and `missing`, and the `mean` and
+    `variance`, which count the zeros. With a pattern, `share` is the part of the total that comes
+    from the features that match.
+
+    Args:
+        matrix: A matrix.
+
+    Example:
+        matrix_stats(counts, pattern='^gene1')
+    """
+    values = finite(load_matrix(matrix, rows, columns))
+    if by == "sample":
+        names, tally = values.items, tally_items(values, min_value)
+    else:
+        names, tally = values.features, tally_features(values, least=min_value)
+    stats = {
+        by: names,
+        "total": from_numbers(tally.totals),
+        "detected": from_numbers(tally.detected),
+        "missing": from_numbers(tally.missing),
+        "mean": from_floats(np.where(tally.moments.sizes > 0, tally.moments.means, np.nan)),
+        "variance": from_floats(tally.moments.variances),
+    }
+    if pattern is not None:
+        if by != "sample":
+            raise OptionError("pattern describes samples, and does not go with by='feature'.")
+        stats["share"] = from_floats(_shares(values, pattern, tally.totals))
+    return Table.of(stats)
+
+
+def _shares(matrix: Matrix, pattern: str, totals: Floats) -> Floats:
+    try:
+        matches = np.flatnonzero(pc.match_substring_regex(matrix.features, pattern))
+    except pa.ArrowInvalid as error:
+        raise OptionError(f"pattern: {error}.") from None
+    if not len(matches) and len(matrix.features):
+        raise TableError(
+            f"no feature of {matrix.label} matches {pattern!r}; they are named like "
+            f"{matrix.features[0].as_py()!r}. For 10x files, see read_matrix's option names."
+        )
+    matched = submatrix(matrix, np.arange(len(totals)), matches)
+    return tally_items(matched).totals / np.where(totals, totals, np.nan)
+
+
+def submatrix(matrix: Matrix, items: Ints, features: Ints) -> Matrix:
+    """As `Matrix.take`, on all threads."""
+    if (len(items), len(features)) == matrix.shape:
+        return matrix
+    if not matrix.is_sparse:
+        return matrix.take(items, features)
+    names = matrix.items.take(from_numbers(items)), matrix.features.take(from_numbers(features))
+    return Matrix(*names, rearranged(matrix.values, items, features), matrix.label)
+
+
+@operation()
+def filter_matrix(
+    matrix: MatrixTable,
+    *,
+    min_features: Natural = 1,
+    max_features: Natural | None = None,
+    min_total: float | None = None,
+    max_total: float | None = None,
+    pattern: Pattern = None,
+    max_share: Fraction | None = None,
+    min_samples: Natural = 1,
+    min_feature_total: float | None = None,
+    max_missing: Fraction = 1,
+    min_value: MinValue = None,
+    rows: Rows = None,
+    columns: Columns = None,
+) -> Table:
+    """Drop poor samples, and then the features that are rare in those that are left.
+
+    By default it drops only the samples and features in which nothing is detected.
+
+    Args:
+        matrix: A matrix.
+        min_features: Keep samples with at least so many features detected.
+        max_features: Keep samples with at most so many features detected.
+        min_total: Keep samples whose values add up to at least this.
+        max_total: Keep samples whose values add up to at most this.
+        max_share: Keep samples with at most this part of their total in the pattern's features.
+        min_samples: Keep features that are detected in at least so many samples.
+        min_feature_total: Keep features whose values add up to at least this.
+        max_missing: Keep features that are missing in at most this part of the samples.
+
+    Example:
+        filter_matrix(counts, min_features=36, min_samples=3)
+    """
+    if (pattern is None) != (max_share is None):
+        raise OptionError("filter_matrix: pattern and max_share go together.")
+    values = finite(load_matrix(matrix, rows, columns))
+    tally = tally_items(values, min_value)
+    is_kept = _within(tally.detected, min_features, max_features)
+    is_kept &= _within(tally.totals, min_total, max_total)
+    if pattern is not None:
+        is_kept &= _within(np.nan_to_num(_shares(values, pattern, tally.totals)), None, max_share)
+    items = np.flatnonzero(is_kept)
+    tally = tally_features(values, items, min_value)
+    is_kept = _within(tally.detected, min_samples) & _within(tally.totals, min_feature_total)
+    features = np.flatnonzero(is_kept & (tally.missing / max(len(items), 1) <= max_missing))
+    kept = submatrix(values, items, features) if len(items) and len(features) else _emptied(values)
+    log.info(
+        f"kept {kept.shape[0]:,} of {values.shape[0]:,} samples, "
+        f"and {kept.shape[1]:,} of {values.shape[1]:,} features."
+    )
+    return matrix_table(kept)
+
+
+def _within(values: Floats | Ints, low: float | None, high: float | None = None) -> Flags:
+    return (values >= (-np.inf if low is None else low)) & (
+        values <= (np.inf if high is None else high)
+    )
+
+
+def _emptied(matrix: Matrix) -> Matrix:
+    """A long table cannot hold samples without features."""
+    return replace(matrix, items=matrix.items[:0], features=matrix.items[:0], values=np.eye(0))
+
+
+class VariableFeatures(NamedTuple):
+    matrix: Table
+    features: Table
+
+
+@operation()
+def variable_features(
+    matrix: MatrixTable,
+    *,
+    top: Count = 2000,
+    method: Literal["dispersion", "variance"] | None = None,
+    rows: Rows = None,
+    columns: Columns = None,
+) -> VariableFeatures:
+    """Keep the features of a matrix that vary most.
+
+    `matrix` has only those. `features` ranks them all, with their `mean`, `variance`, `score`, and
+    whether they are `selected`. A constant feature has no score, and is never selected.
+
+    Args:
+        matrix: Normalised values, as a rule after `log1p`.
+        top: How many features to keep.
+        method: `dispersion` is the log of variance over mean, as a z-score among features of like
+            mean, as in Seurat and scanpy; small fractions are taken for `log1p` values and turned
+            back first. It is the default, unless there are negative values.
+
+    Example:
+        variable_features(counts, top=10)
+    """
+    values = finite(load_matrix(matrix, rows, columns)).at_least(2)
+    if method == "variance" or (method is None and has_negatives(values)):
+        moments = tally_features(values).moments
+        scores = np.where(moments.squares > 0, moments.variances, np.nan)
+    else:
+        is_logged = looks_logged(non_negative(values, "dispersion") if method else values)
+        moments = tally_features(transformed(values, EXPM1) if is_logged else values).moments
+        scores = _dispersion_scores(moments)
+    order = np.argsort(-scores, kind="stable")
+    count = min(top, int((~np.isnan(scores)).sum()))
+    if not count:
+        raise TableError(f"every feature of {values.label} is constant.")
+    ranking = {
+        "feature": values.features.take(from_numbers(order)),
+        "mean": from_numbers(moments.means[order]),
+        "variance": from_floats(moments.variances[order]),
+        "score": from_floats(scores[order]),
+        "selected": pa.array(np.arange(len(order)) < count),
+    }
+    kept = submatrix(values, np.arange(values.shape[0]), np.sort(order[:count]))
+    return VariableFeatures(matrix_table(kept), Table.of(ranking))
+
+
+def _dispersion_scores(moments: Moments) -> Floats:
+    """A feature that is alone in its bin scores 1, as in scanpy."""
+    levels, varies = np.log1p(moments.means), moments.squares > 0
+    edges = np.linspace(levels.min(), levels.max(), MEAN_BINS + 1)[1:-1]
+    bins = np.searchsorted(edges, levels[varies])
+    logs = np.log(moments.variances[varies] / moments.means[varies])
+    sizes = np.bincount(bins)[bins]
+    gaps = logs - np.bincount(bins, logs)[bins] / sizes
+    spreads = np.sqrt(np.bincount(bins, gaps**2)[bins] / np.maximum(sizes - 1, 1))
+    scores = np.full(len(levels), np.nan)
+    scores[varies] = np.where(sizes > 1, gaps / np.where(spreads > 1e-12, spreads, np.inf), 1)
+    return scores
