@@ -26,6 +26,9 @@ FIELDS = {
     "phylogeny": "Trees",
     "expression": "Expression",
     "ordination": "Ordination",
+    "clustering": "Clustering",
+    "network": "Networks",
+    "coexpression": "Co-expression",
     "simulate": "Simulation",
 }
 

@@ -1,0 +1,1 @@
+"""Co-expression networks and their modules (WGCNA)."""

@@ -1,0 +1,26 @@
+"""The clusters table, from whichever numbers a method gave its groups."""
+
+import numpy as np
+import pyarrow as pa
+
+from gfdb.core.columns import from_floats, from_numbers
+from gfdb.core.table import Table
+from gfdb.kernels.arrays import Array, Floats, Ints
+
+NOISE = -1
+
+
+def size_order(labels: Array) -> Ints:
+    """The labels that occur, but for NOISE: largest group first, and of equal ones the earliest."""
+    found, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    ordered: Ints = found[np.lexsort((firsts, -sizes))].astype(np.int64)
+    return ordered[ordered != NOISE]
+
+
+def clusters_table(items: pa.Array, labels: Array, **further: Floats) -> Table:
+    """`labels` are from 0, or NOISE. Cluster `n` is the label `size_order(labels)[n - 1]`."""
+    order = size_order(labels)
+    numbers = np.zeros(order.max(initial=0) + 2, np.int64)  # the last is for NOISE
+    numbers[order] = np.arange(1, len(order) + 1)
+    columns = {"item": items, "cluster": from_numbers(numbers[labels], labels != NOISE)}
+    return Table.of(columns | {name: from_floats(values) for name, values in further.items()})

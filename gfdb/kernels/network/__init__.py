@@ -1,0 +1,1 @@
+""" their statistics, paths and models:Kernels that walk graphs."""
