@@ -30,6 +30,8 @@ def method(request, monkeypatch):
     monkeypatch.setattr(centering, "ENTRIES_PER_BLOCK", 700)
     monkeypatch.setattr(centering, "LEAST_CELLS_FOR_KERNELS", 0)
     if request.param in ("lanczos", "round trips"):
+        monkeypatch.setattr(centering, "WIDEST_SUMMED", 50)
+        monkeypatch.setattr(centering, "ROWS_PER_STRIP", 16)
         monkeypatch.setattr(spectra, "LEAST_SIZE_FOR_LANCZOS", 0)
     if request.param == "round trips":
         monkeypatch.setattr(spectra, "WIDEST_CROSS_PRODUCTS", 0)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 CELLS_PER_BLOCK = 1 << 18
 ENTRIES_PER_BLOCK = 1 << 20
+WIDEST_SUMMED = 1024  # wider cross products are too large for each block to have its own
+ROWS_PER_STRIP = 128
 LEAST_CELLS_FOR_KERNELS = 1 << 21  # fewer are not worth loading numba for
 DENSEST_FOR_KERNELS = 0.2  # above this, BLAS on filled blocks is faster
 CONSTANT = 1e-14  # a spread below this share of the mean is rounding
@@ -67,6 +69,11 @@ def column_moments(values: Any) -> Moments:
 
 def centered(values: Any, centers: Floats) -> "Shifted":
     return Shifted(values, np.ones((values.shape[0], 1)), centers[:, None])
+
+
+def strips(size: int) -> list[slice]:
+    """The rows of a square, for threads to share its upper triangle."""
+    return [slice(start, start + ROWS_PER_STRIP) for start in range(0, size, ROWS_PER_STRIP)]
 
 
 def with_entries(values: Any, entries: Floats) -> Any:
@@ -202,6 +209,8 @@ class Shifted:
     def cross_products(self) -> Floats:
         """`self.T @ self`, of which only the upper triangle may be read."""
         width = self.shape[1]
+        if not self.is_thin and width > WIDEST_SUMMED:
+            return self._cross_products_in_strips()
         if not self.is_thin:
             return self.summed(lambda block: block.T @ block, least_rows=2 * width)
         from scipy.linalg.blas import dsyr2k
@@ -213,6 +222,17 @@ class Shifted:
         for_each(lambda me: add_cross_products(stored, owners == me, products), range(threads))
         sums = (self.down.T @ self.values).T - self.across @ (self.down.T @ self.down) / 2
         dsyr2k(-1, sums, self.across, beta=1, c=products.T, lower=True, overwrite_c=True)
+        return products
+
+    def _cross_products_in_strips(self) -> Floats:
+        """The threads share one result, and the pages of its lower triangle are never touched."""
+        products = np.zeros((self.shape[1], self.shape[1]))
+
+        def add_strip(block: Floats, rows: slice) -> None:
+            products[rows, rows.start :] += block[:, rows].T @ block[:, rows.start :]
+
+        for rows in self.blocks(WIDEST_SUMMED):
+            for_each(functools.partial(add_strip, self.filled(rows)), strips(len(products)))
         return products
 
     def triangle(self) -> Floats:

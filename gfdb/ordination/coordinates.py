@@ -17,12 +17,11 @@ from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric, as_distances, pairwise
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import Components, axes_within, oriented, variance_table
-from gfdb.ordination.centering import one_blas_thread
+from gfdb.ordination.centering import one_blas_thread, strips
 from gfdb.ordination.principal import Scale, principal_axes, standardized
 from gfdb.ordination.spectra import leading_eigenpairs, suits_lanczos
 
 NEGLIGIBLE = 1e-13
-ROWS_PER_BLOCK = 256
 
 
 class Coordinates(NamedTuple):
@@ -72,13 +71,15 @@ def classical_scaling(distances: Distances, components: int) -> Spectrum:
 
 
 def _centered_spectrum(products: Floats, components: int, label: str) -> Spectrum:
-    """Points with these dot products, once centred. An axis that is not real is all zeros."""
-    means, largest = products.mean(axis=1), np.abs(products.diagonal()).max()
-    if not np.isfinite(means).all():
-        raise TableError(f"{label} has values that are too large. Rescale them.")
-    shifts = means - means.mean() / 2
-    products -= shifts
-    products -= shifts[:, None]
+    """Points with this upper triangle of dot products, once centred. Unreal axes are all zeros."""
+    from scipy.linalg.blas import dsymv, dsyr2
+
+    ones, largest = np.ones(len(products)), np.abs(products.diagonal()).max()
+    with one_blas_thread():
+        means = dsymv(1 / len(ones), products.T, ones, lower=True)
+        if not np.isfinite(means).all():
+            raise TableError(f"{label} has values that are too large. Rescale them.")
+        dsyr2(-1, means - means.mean() / 2, ones, lower=True, a=products.T, overwrite_a=True)
     values, vectors = leading_eigenpairs(products, components)
     values[np.abs(values) <= NEGLIGIBLE * max(values[0], largest * len(means) ** 0.5)] = 0
     return Spectrum(oriented(vectors * np.sqrt(values.clip(0))), values, float(products.trace()))
@@ -154,24 +155,22 @@ def kernel_pca(
         shifted = replace(shifted, values=loaded.values, across=0 * shifted.across)
         shifted = shifted.weighted(1 / scales)
 
-    def bend(start: int) -> None:
-        """From dot products to the kernel, for some rows' share of the upper triangle."""
-        rows, rest = slice(start, start + ROWS_PER_BLOCK), slice(start, None)
-        block = np.triu(products[rows, rest])
+    def bend(rows: slice) -> None:
+        """From dot products to the kernel, in a strip of the upper triangle."""
+        block = products[rows, rows.start :]
         with np.errstate(all="ignore"):
             if kernel == "rbf":
-                block = np.exp(gamma * (2 * block - squares[rows, None] - squares[rest]))
+                block -= squares[rows, None] / 2
+                block -= squares[rows.start :] / 2
+                np.exp(np.multiply(block, 2 * gamma, out=block), out=block)
             elif kernel == "polynomial":
-                block = (1 + gamma * block) ** degree
+                block[:] = (1 + gamma * block) ** degree
             elif kernel == "cosine":
-                block /= np.outer(lengths[rows], lengths[rest])
-        corner = np.triu(block[:, : len(block)])
-        block[:, : len(block)] = corner + np.triu(corner, 1).T
-        products[rows, rest], products[rest, rows] = block, block.T
+                block /= np.outer(lengths[rows], lengths[rows.start :])
 
     with one_blas_thread():
         products = shifted.transposed().cross_products()
     squares = products.diagonal().copy()
     lengths = np.sqrt(np.where(squares > 0, squares, 1))
-    for_each(bend, range(0, height, ROWS_PER_BLOCK))
+    for_each(bend, strips(height))
     return _centered_spectrum(products, count, loaded.label).tables(loaded.items)

@@ -6,7 +6,6 @@ import numpy as np
 
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, TableError
-from gfdb.core.executor import thread_count
 from gfdb.core.labels import NO_CLASS, Classes, Label, Labels, load_label
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
@@ -65,7 +64,7 @@ def lda(
     if freedom < 1:
         raise TableError(f"{labels.label}: no two items have the same {column.name}.")
     side = min(known.shape)
-    size = 8 * ((3 + 5 * thread_count()) * side**2 + 4 * sum(known.shape) * len(classes.names))
+    size = 8 * (2.5 * side**2 + 2 * len(known.stored) + 4 * sum(known.shape) * len(classes.names))
     require_memory(size, f"lda of {known.label}", "Choose fewer features, or run pca first.")
     shifted, centers, scales, _ = standardized(known, scale=True)
     with one_blas_thread():

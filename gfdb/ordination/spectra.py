@@ -61,7 +61,7 @@ def _leading_vectors(tall: Shifted, count: int) -> Floats:
     if width > WIDEST_CROSS_PRODUCTS and suits_lanczos(width, count):
         _require_room(tall, count, 0)
         return lanczos(tall.round_trip, width, count)[1]
-    _require_room(tall, count, 3 if tall.is_thin else 3 + 5 * thread_count())
+    _require_room(tall, count, 4)
     return leading_eigenpairs(tall.cross_products(), count)[1]
 
 
