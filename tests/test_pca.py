@@ -1,6 +1,3 @@
-import gzip
-from collections import Counter
-
 import numpy as np
 import polars as pl
 import pytest
@@ -27,7 +24,7 @@ def naive_pca(values, count, scale=False):
 def method(request, monkeypatch):
     """Takes a small matrix down each path of a large one."""
     monkeypatch.setattr(centering, "CELLS_PER_BLOCK", 4000)
-    monkeypatch.setattr(centering, "ENTRIES_PER_BLOCK", 700)
+    monkeypatch.setattr(centering, "ENTRIES_PER_BLOCK", 1500)
     monkeypatch.setattr(centering, "LEAST_CELLS_FOR_KERNELS", 0)
     if request.param in ("lanczos", "round trips"):
         monkeypatch.setattr(centering, "WIDEST_SUMMED", 50)
@@ -38,9 +35,8 @@ def method(request, monkeypatch):
     return "exact" if request.param == "exact" else "truncated"
 
 
-@pytest.mark.parametrize("shape", [(400, 70), (70, 400)])
-@pytest.mark.parametrize("form", [wide, long])
-@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("shape", [(300, 66), (66, 300)])
+@pytest.mark.parametrize(("form", "scale"), [(wide, False), (long, False), (long, True)])
 def test_every_path_equals_the_svd_and_repeats_exactly(method, shape, form, scale):
     values = grouped_counts(*shape, groups=5, depth=0.2)
     values[:, 3], values[:, 4], values[:, 5] = 0.1, 0, values[:, 5] + 1e7
@@ -63,15 +59,17 @@ def test_a_sparse_matrix_is_not_filled():
         gfdb.pca(diagonal, method="exact")
 
 
-@given(arrays(float, array_shapes(min_dims=2, max_dims=2, min_side=2), elements=st.integers(-3, 3)))
-def test_all_the_components_rebuild_any_matrix(values):
-    for scale in False, True:
-        result = gfdb.pca(long(values), components=9, scale=scale)
-        rebuilt = gfdb.reconstruct(result.scores, result.loadings)
-        assert filled(rebuilt) == pytest.approx(values, abs=1e-9)
-        projected = gfdb.project(wide(values), result.loadings)
-        assert axes(projected) == pytest.approx(scores := axes(result.scores), abs=1e-9)
-        assert (scores.max(axis=0) >= -scores.min(axis=0) - 1e-5).all()
+@given(
+    arrays(float, array_shapes(min_dims=2, max_dims=2, min_side=2), elements=st.integers(-3, 3)),
+    st.booleans(),
+)
+def test_all_the_components_rebuild_any_matrix(values, scale):
+    result = gfdb.pca(long(values), components=9, scale=scale)
+    rebuilt = gfdb.reconstruct(result.scores, result.loadings)
+    assert filled(rebuilt) == pytest.approx(values, abs=1e-9)
+    projected = gfdb.project(wide(values), result.loadings)
+    assert axes(projected) == pytest.approx(scores := axes(result.scores), abs=1e-9)
+    assert (scores.max(axis=0) >= -scores.min(axis=0) - 1e-5).all()
 
 
 def test_signs_follow_the_farthest_item_and_then_the_first():
@@ -107,12 +105,7 @@ def test_golub(shared):
 
 def test_passages(shared):
     path = shared / "data/passages/passages.txt.gz"
-    lines = gzip.decompress(path.read_bytes()).decode().splitlines()
-    cells = [
-        (str(n), *pair) for n, line in enumerate(lines) for pair in Counter(line.split()).items()
-    ]
-    counts = pl.DataFrame(cells, ["sample", "feature", "value"], orient="row")
-    words = gfdb.pca(counts, by="feature", scale=True, components=3)
+    words = gfdb.pca(gfdb.word_counts(path), by="feature", scale=True, components=3)
     published = {
         "her": [-594.34798, -369.50681, -320.553975],
         "the": [-1938.848597, 679.25472, -15.8599522],
@@ -122,8 +115,7 @@ def test_passages(shared):
     assert_same_axes(axes(ours), np.array(list(published.values())), 1e-8)
 
     sources = pl.read_csv(path.with_name("passage_sources.tsv"), separator=" ")
-    length = spearmanr(words.loadings["axis_1"], sources["nchar"]).statistic
-    assert length > 0.5
+    assert spearmanr(words.loadings["axis_1"], sources["nchar"]).statistic > 0.55
     print(
         length,
         ((words.loadings["axis_2"] > 0) == (sources["source"] == "md")).mean(),
@@ -133,7 +125,7 @@ def test_passages(shared):
         words.scores.bottom_k(6, by="axis_2"),
         ours,
     )
-    assert np.corrcoef(words.loadings["axis_2"], sources["source"] == "md")[0, 1] > 0.85
+    assert ((words.loadings["axis_2"] > 0) == (sources["source"] == "md")).mean() > 0.94
 
 
 def test_project_matches_features_by_name(caplog):

@@ -10,6 +10,7 @@ from gfdb.core.errors import TableError, log
 from gfdb.core.matrices import Matrix, embedding_table
 from gfdb.core.parameters import About, Within
 from gfdb.core.table import Table
+from gfdb.expression.checks import non_negative
 from gfdb.kernels.arrays import Array, Floats
 
 EXTREME = 1e150
@@ -51,14 +52,9 @@ def squarable(matrix: Matrix) -> Matrix:
     return matrix
 
 
-def non_negative(matrix: Matrix, method: str) -> Matrix:
+def of_amounts(matrix: Matrix, method: str) -> Matrix:
     """The matrix, if it has amounts: all known, none below zero, and some above."""
-    if squarable(matrix).stored.min(initial=0) < 0:
-        raise TableError(
-            f"{matrix.label} has a negative value at {matrix.cell(int(matrix.stored.argmin()))}. "
-            f"{method} needs amounts such as counts, not centred values or log ratios."
-        )
-    if not matrix.stored.any():
+    if not non_negative(squarable(matrix), method).stored.any():
         raise TableError(f"{matrix.label} holds nothing but zeros.")
     return matrix
 

@@ -17,7 +17,7 @@ from gfdb.core.parameters import About, Takes
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
-from gfdb.ordination.axes import Components, axes_within, axis_signs, non_negative, variance_table
+from gfdb.ordination.axes import Components, axes_within, axis_signs, of_amounts, variance_table
 from gfdb.ordination.centering import Shifted, one_blas_thread
 from gfdb.ordination.principal import Scale, standardized
 from gfdb.ordination.spectra import singular_axes
@@ -107,7 +107,7 @@ def cca(
     Example:
         cca(counts, sheet, terms=['type', 'batch'])
     """
-    loaded = non_negative(load_matrix(matrix, rows, columns).at_least(2, 2), "cca")
+    loaded = of_amounts(load_matrix(matrix, rows, columns).at_least(2, 2), "cca")
     design = _design(constraints, loaded.items, terms)
     depths, whole = loaded.values.sum(axis=1), loaded.stored.sum()
     if not depths.all():

@@ -23,7 +23,7 @@ from gfdb.core.names import numbered, shown_names
 from gfdb.core.parameters import Count
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
-from gfdb.ordination.axes import non_negative, numbers_table
+from gfdb.ordination.axes import numbers_table, of_amounts
 from gfdb.ordination.centering import centered, one_blas_thread
 from gfdb.ordination.principal import principal_axes
 
@@ -64,7 +64,7 @@ def deconvolve(
     Example:
         deconvolve(counts, components=3)
     """
-    mixed = non_negative(load_matrix(matrix, rows, columns).at_least(1), "deconvolve")
+    mixed = of_amounts(load_matrix(matrix, rows, columns).at_least(1), "deconvolve")
     with one_blas_thread():
         if profiles is None:
             types = _unknown_profiles(mixed, components)
@@ -72,7 +72,7 @@ def deconvolve(
             is_named = profiles.columns[:1] in (["item"], ["sample"], ["feature"])
             says_how_it_lies = is_named and not is_long(profiles)
             types = load_matrix(profiles, None if says_how_it_lies else rows).at_least(1)
-            mixed, types = _in_common(mixed, non_negative(types, "deconvolve"))
+            mixed, types = _in_common(mixed, of_amounts(types, "deconvolve"))
         amounts, explained = _amounts(mixed, types)
     depths = _totals(replace(mixed, values=amounts), "of any profile")
     shares = amounts / depths[:, None]

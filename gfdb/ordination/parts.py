@@ -20,8 +20,8 @@ from gfdb.ordination.axes import (
     axes_within,
     axis_signs,
     loadings_table,
-    non_negative,
     numbers_table,
+    of_amounts,
     variance_table,
 )
 from gfdb.ordination.centering import one_blas_thread
@@ -136,7 +136,7 @@ def nmf(
     """
     from sklearn.decomposition import non_negative_factorization
 
-    loaded = non_negative(load_matrix(matrix, rows, columns).by(by).at_least(1), "nmf")
+    loaded = of_amounts(load_matrix(matrix, rows, columns).by(by).at_least(1), "nmf")
     count, name = axes_within(components, min(loaded.shape), loaded.label), f"{method}_nmf"
     size = 8 * (
         len(loaded.stored) * (6 if method == "poisson" else 3) + 8 * count * sum(loaded.shape)
@@ -183,7 +183,7 @@ def nonnegative_scores(matrix: Matrix, loadings: Floats, method: str) -> Floats:
 
     if not matrix.stored.any():
         return np.zeros((matrix.shape[0], loadings.shape[1]))
-    values, unit = _near_one(non_negative(matrix, "nmf"))
+    values, unit = _near_one(of_amounts(matrix, "nmf"))
     with without_convergence_warnings():
         scores: Floats = non_negative_factorization(
             values,

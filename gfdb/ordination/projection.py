@@ -23,7 +23,7 @@ from gfdb.core.names import places_of, shown_names
 from gfdb.core.parameters import About, Count, Takes
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
-from gfdb.ordination.axes import non_negative
+from gfdb.ordination.axes import of_amounts
 from gfdb.ordination.centering import centered, one_blas_thread
 from gfdb.ordination.parts import LOSSES, nonnegative_scores
 
@@ -104,7 +104,7 @@ def project(
     loaded = with_features(loaded, model.axes.items, loadings.label).complete()
     with one_blas_thread():
         if model.method in LOSSES:
-            parts = non_negative(model.axes, "nmf").values
+            parts = of_amounts(model.axes, "nmf").values
             scores = nonnegative_scores(loaded, parts, model.method)
         else:
             axes = model.axes.values
