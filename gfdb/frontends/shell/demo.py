@@ -62,6 +62,11 @@ STUDY = {
         """gfdb sql --db study "CREATE TABLE notes AS SELECT sample,
     'A ' || type || ' cell, sorted on ' || batch || ' as ' || type AS text FROM sheet\"""",
     ],
+    "Link the cells in a network, mostly within their types": [
+        """gfdb sql --db study "CREATE TABLE edges AS SELECT 'cell' || m AS a, 'cell' || n AS b,
+    (1 + m * n % 4) / 4 AS weight FROM range(1, 61) AS ones(m), range(1, 61) AS others(n)
+    WHERE m < n AND hash(m || ' ' || n) % 100 < if(m % 3 = n % 3, 35, 2) ORDER BY m, n\"""",
+    ],
     "Evolve eight sequences along a random tree": [
         "gfdb simulate-tree --leaves 8 --height 0.2 --seed 3 -o study/tree",
         "gfdb evolve-sequences study/tree --length 400 -o study/taxa",
