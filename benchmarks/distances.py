@@ -61,9 +61,10 @@ def genome_row() -> str:
     return speed("Sketch and compare 200 bacterial genomes", ours, "Mash", theirs, 4)
 
 
-def matrix_row(metric: str, repeats: int = 3) -> str:
-    random = np.random.default_rng(0)
-    values = random.gamma(2, 5, (5000, 2000)) * (random.random((5000, 2000)) < 0.7)
+def matrix_row(metric: str) -> str:
+    # scipy would take seven minutes a turn for all 5,000.
+    random, shape = np.random.default_rng(0), (1000 if metric == "sqrt_js" else 5000, 2000)
+    values = random.gamma(2, 5, shape) * (random.random(shape) < 0.7)
     table = pl.DataFrame(values, orient="row").with_row_index("item")
     # scipy is quickest with booleans where only presence counts.
     given, results = values != 0 if metric == "jaccard" else values, {}
@@ -75,11 +76,10 @@ def matrix_row(metric: str, repeats: int = 3) -> str:
     ours, theirs = race(
         partial(contender, "ours", partial(gfdb.distances, table, metric=metric)),
         partial(contender, "theirs", partial(pdist, given, SCIPY_NAMES[metric])),
-        repeats=repeats,
         warm_up=False,
     )
     unit = np.sqrt(np.log(2)) if metric == "sqrt_js" else 1  # scipy's is in nats
     np.testing.assert_allclose(
         unit * results["ours"]["distance"].to_numpy(), results["theirs"], 1e-9
     )
-    return speed(f"`{metric}` distances, 5,000 by 2,000", ours, "scipy's `pdist`", theirs, 3)
+    return speed(f"`{metric}`, {shape[0]:,} by {shape[1]:,}", ours, "scipy's `pdist`", theirs, 3)

@@ -148,6 +148,13 @@ def test_a_sketch_has_the_lowest_hashes_however_the_rows_are_cut():
     assert found["count"].equals(9 * whole["count"])
 
 
+def test_sketches_survive_text_files_and_k_mers_may_repeat(genomes, here):
+    gfdb.sketch(genomes, size=99, out="sketches.tsv")
+    assert (measured("sketches.tsv") == measured(genomes, size=99)).all()
+    kmers = gfdb.count_kmers(evolved(3, 99), k=5).drop("count")
+    assert (measured(pl.concat([kmers, kmers[:9]], rechunk=True)) == measured(kmers)).all()
+
+
 def test_stored_sketches_keep_their_meaning():
     def mixed(word):
         word = word * 0xBF58476D1CE4E5B9 % 2**64
@@ -249,6 +256,8 @@ def test_edits_equal_edlib_and_alignment_counts_mismatches():
     assert list(measured(frame(*sequences), method="edit")) == expected
     pair = frame("MKWVTFISLLFLFSSAYSRGV", "MKWVTFLLFLFSSAWSRGV")
     assert measured(pair, method="alignment") == pytest.approx(1 / 19)
+    masked = sequences[0][:100] + "N" * 50 + sequences[0][150:]
+    assert list(measured(frame(sequences[0], masked, "NN"), method="alignment")) == [0, 1, 1]
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")

@@ -138,4 +138,4 @@ def _from_letters(items: Items, method: str, options: Options, corrected: bool) 
             )
     if method == "edit":
         return whole_sequences.edit_distances(pa.concat_arrays(rows))
-    return whole_sequences.alignment_distances(pa.concat_arrays(rows), items.names, alphabet)
+    return whole_sequences.alignment_distances(pa.concat_arrays(rows), alphabet)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gfdb.alignment.aligner import Aligner
 from gfdb.alignment.alphabets import Alphabet
+from gfdb.alignment.columns import STATES
 from gfdb.alignment.scalars import edit_distance
 from gfdb.alignment.scoring import choose_scoring
 from gfdb.core.columns import as_text, from_numbers, lengths_of
@@ -106,15 +107,15 @@ def edit_distances(sequences: pa.Array) -> Floats:
     return _measured(len(sequences), LETTERS_AT_A_TIME // longest + 1, measure)
 
 
-def alignment_distances(sequences: pa.Array, names: pa.Array, alphabet: Alphabet) -> Floats:
+def alignment_distances(sequences: pa.Array, alphabet: Alphabet) -> Floats:
     """The share of mismatches among the letters that a global alignment pairs."""
     scoring = choose_scoring(None, None, None, None, "BLOSUM62" if alphabet == "protein" else None)
-    if alphabet == "protein":
-        sequences = pc.replace_substring_regex(sequences, "[JOU]", "X")
+    # As gaps, the letters that are not known count neither way.
+    sequences = pc.replace_substring_regex(sequences, f"[^{STATES[alphabet]}]", "")
     lengths = lengths_of(as_text(sequences))
     if int(np.sort(lengths)[-2:].prod()) > MOST_CELLS:
         raise TableError(f"sequences of {lengths.max():,} letters are too long to align. Use mash.")
-    letters, aligner = scoring.letters(sequences, names), Aligner(scoring, "global")
+    letters, aligner = scoring.letters(sequences), Aligner(scoring, "global")
     ranks = np.asarray(pc.rank(sequences))
 
     def measure(pairs: Ints) -> Array:

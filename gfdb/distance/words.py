@@ -45,6 +45,12 @@ class Words(NamedTuple):
         starts = run_starts(hashes)
         return cls(hashes[starts], np.diff(starts, append=len(hashes)), limit)
 
+    @classmethod
+    def summed(cls, hashes: Ints, counts: Ints, order: Ints, limit: int = NO_LIMIT) -> "Words":
+        """`order` sorts the hashes, which may repeat."""
+        starts = run_starts(hashes := hashes[order])
+        return cls(hashes[starts], np.add.reduceat(counts[order], starts), limit)
+
     def take(self, chosen: Flags | slice) -> "Words":
         return Words(self.hashes[chosen], self.counts[chosen], self.limit)
 
@@ -94,9 +100,7 @@ def _joined(parts: list[Words]) -> Words:
     if len(filled) == 1:
         return filled[0]
     hashes, counts = (np.concatenate([part[side] for part in filled]) for side in (0, 1))
-    order = hashes.argsort(kind="stable")  # which merges sorted runs
-    starts = run_starts(hashes := hashes[order])
-    return Words(hashes[starts], np.add.reduceat(counts[order], starts), limit)
+    return Words.summed(hashes, counts, hashes.argsort(kind="stable"), limit)  # merges the runs
 
 
 class Hasher(NamedTuple):
@@ -134,12 +138,12 @@ class Hasher(NamedTuple):
             share *= max(SPARE * size / (len(words.hashes) + 1), 2)
 
     def of_kmers(self, kmers: pa.Array, counts: Ints) -> Words:
-        """From distinct k-mers as tables have them."""
+        """From k-mers as tables have them."""
         hashes = np.array([self.salt])
         for word in column_to_keys(kmers, self.k)["key"].view(np.int64).T:
             hashes = mixed(hashes ^ word)
-        order = hashes.argsort()
-        return Words(hashes[order], counts[order]).take(counts[order] > 0)
+        words = Words.summed(hashes, counts, hashes.argsort())
+        return words.take(words.counts > 0)
 
     def entropies(self, hashes: Ints) -> Floats:
         """Of the letters within each k-mer, in bits."""

@@ -1,5 +1,6 @@
 """Tables as TSV and CSV text. k-mers are written as bases, since R rounds 64-bit integers."""
 
+import contextlib
 import csv
 import functools
 import io
@@ -25,7 +26,7 @@ _MISSING = ["", "NA", "N/A", "#N/A", "NULL", "null"]
 _WHOLE = r"[+-]?(?:0|[1-9]\d{0,17})"
 _TYPES = [
     ("true|false", pa.bool_()),
-    (r"[+-]?(?:0|[1-9]\d{0,17}|[1-8]\d{18})", pa.int64()),
+    (r"[+-]?(?:0|[1-9]\d{0,18})", pa.int64()),
     (rf"(?:{_WHOLE}(?:\.\d*)?|[+-]?\.\d+)(?:e[+-]?\d+)?|[+-]?inf|nan", pa.float64()),
 ]
 
@@ -121,8 +122,10 @@ def _typed(name: str, values: pa.Array, separator: str) -> pa.Array:
         numbers = pc.replace_substring(numbers, ",", ".")
     for pattern, type in _TYPES:
         fits = pc.match_substring_regex(numbers, f"^(?:{pattern})$", ignore_case=True)
-        if pc.all(fits, min_count=0 if known else 1).as_py() and not (known and type == pa.bool_()):
-            return pc.utf8_ltrim(numbers, "+").cast(type)
+        is_allowed = not known or type != pa.bool_() or known.type == "bool"
+        if pc.all(fits, min_count=0 if known else 1).as_py() and is_allowed:
+            with contextlib.suppress(pa.ArrowInvalid):  # 19 digits may be too many
+                return pc.utf8_ltrim(numbers, "+").cast(type)
     if known and not known.is_everyday:
         raise _UnfitCellError(values[pc.index(fits, False).as_py()].as_py())
     return values

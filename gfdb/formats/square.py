@@ -116,7 +116,7 @@ def _column_order(names: pa.Array, headers: pa.Array, label: str) -> list[int]:
     if sorted(rows) == sorted(columns) and rows:
         places = {name: at for at, name in enumerate(columns)}
         return [places[name] for name in rows]
-    plain = [[re.sub(r"^X+|\W", "", name) for name in side] for side in (rows, columns)]
+    plain = [[re.sub(r"^x+|\W", "", name.lower()) for name in side] for side in (rows, columns)]
     if plain[0] == plain[1] and rows:
         return list(range(len(rows)))
     odd = listing(map(excerpt, sorted(set(rows) ^ set(columns))), 3)

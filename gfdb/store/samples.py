@@ -87,7 +87,7 @@ def check_unique(table: Table, column: str) -> None:
     for entry in counts.filter(counts.field("counts").to_numpy() > 1)[:1].to_pylist():
         raise TableError(
             f"{table.label}: {entry['counts']} sequences are named {excerpt(entry['values'])}, "
-            "and here a name must identify one. Rename them, as with name || ' ' || comment."
+            "and here a name must identify one. Rename them, as with concat_ws(' ', name, comment)."
         )
 
 
