@@ -111,7 +111,7 @@ def test_degenerate_input_gives_numbers_or_a_message(name, values):
 def test_negative_amounts_are_named(name):
     values = grouped_counts(12, 5, depth=9)
     values[7, 2] = -1
-    with pytest.raises(gfdb.TableError, match="negative .* at 's7', 'f2'"):
+    with pytest.raises(gfdb.TableError, match=r"negative .* at 's7', 'f2'"):
         run(name, values)
 
 

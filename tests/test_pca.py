@@ -116,15 +116,6 @@ def test_passages(shared):
 
     sources = pl.read_csv(path.with_name("passage_sources.tsv"), separator=" ")
     assert spearmanr(words.loadings["axis_1"], sources["nchar"]).statistic > 0.55
-    print(
-        length,
-        ((words.loadings["axis_2"] > 0) == (sources["source"] == "md")).mean(),
-        words.variance,
-        words.scores.top_k(4, by="axis_1"),
-        words.scores.top_k(6, by="axis_2"),
-        words.scores.bottom_k(6, by="axis_2"),
-        ours,
-    )
     assert ((words.loadings["axis_2"] > 0) == (sources["source"] == "md")).mean() > 0.94
 
 
