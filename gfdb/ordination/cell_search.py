@@ -1,0 +1,148 @@
+"""Euclidean neighbours: k-means cuts the points into cells, and each looks only in near ones."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gfdb.core.columns import offsets_of, read_only
+from gfdb.core.executor import for_each, thread_count
+from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.distance.sums import SQUARED, dense_sums
+from gfdb.kernels.ordination import cells as kernels
+from gfdb.kernels.ordination.cell_search import (
+    CANDIDATE,
+    Search,
+    search_all_cells,
+    search_from_cell,
+)
+from gfdb.kernels.ordination.cells import BATCH, CAPACITY, TILE, Batch, Cells
+from gfdb.kernels.ordination.conversions import LANES
+from gfdb.kernels.simd import VECTOR_BYTES
+
+LEAST_CELL = 192
+ROOTS = 2
+POINTS_PER_CENTER, ROUNDS = 32, 3  # of k-means; more hardly shortens the search
+CELLS_PER_TASK = 32
+TRIAL_POINTS = 256
+TRIAL_RECALL = 0.965  # three standard errors above 95%
+
+
+def search_cells(
+    points: Floats, neighbors: int, is_exact: bool, random: np.random.Generator
+) -> tuple[Array, Floats]:
+    """The neighbours and their squared distances, for values within about a million of 1."""
+    count = len(points)
+    centers = _centers(points, random)
+    homes = _nearest_centers(points, centers)
+    cells = _cells(points, centers, homes)
+    indices, squares = np.empty((count, neighbors), np.int32), np.full((count, neighbors), np.inf)
+    margins, reach = np.empty((len(cells.sizes), len(cells.sizes) * is_exact), np.float32), 0.0
+    if is_exact:
+        _by_cells(cells, lambda a, b: kernels.least_leads(cells, a, b, _batch(points), margins))
+    else:
+        trial = random.choice(count, min(TRIAL_POINTS, count), replace=False).astype(np.int32)
+        for_each(
+            lambda some: search_all_cells(cells, _search(points, indices, squares), some),
+            np.array_split(trial, min(thread_count(), 8)),
+        )
+        away = ((points[trial, None] - centers[homes[indices[trial]]]) ** 2).sum(axis=2)
+        leads = away - ((points[trial] - centers[homes[trial]]) ** 2).sum(axis=1, keepdims=True)
+        last = np.where(squares[trial, -1:] > 0, squares[trial, -1:], np.inf)
+        reach = max(float(np.quantile(leads / last, TRIAL_RECALL)), 0.0)
+        squares[trial] = np.inf
+
+    def search_from(first: int, stop: int) -> None:
+        search, ahead = _search(points, indices, squares), _batch(points)
+        apart = dense_sums(read_only(cells.centers[first:stop]), cells.centers, SQUARED)
+        np.fill_diagonal(apart[:, first:], -1)
+        for home, route in enumerate(apart.argsort(axis=1), first):
+            search_from_cell(cells, search, home, route[1:], margins[home], reach, ahead)
+
+    _by_cells(cells, search_from)
+    return indices, squares
+
+
+def _centers(points: Floats, random: np.random.Generator) -> Floats:
+    """Fewer cells would be longer to look through, and more would be longer to choose from."""
+    count = min(len(points) // LEAST_CELL, int(ROOTS * math.isqrt(len(points)))) or 1
+    size = min(POINTS_PER_CENTER * count, len(points))
+    sample = read_only(points[random.choice(len(points), size, replace=False)])
+    centers = sample[:count].copy()
+    for _ in range(ROUNDS):
+        homes = _nearest_centers(sample, centers)
+        sizes = np.bincount(homes, minlength=count)
+        for axis, values in enumerate(sample.T):
+            np.divide(np.bincount(homes, values, count), sizes, centers[:, axis], where=sizes > 0)
+    # Near cells follow each other, so that what one looks at is still in the cache for the next.
+    return centers[
+        _nearest_centers(read_only(centers), centers[: count // 32 + 1]).argsort(kind="stable")
+    ]
+
+
+def _nearest_centers(points: Floats, centers: Floats) -> Array:
+    middle = np.median(centers, axis=0, keepdims=True)
+    cells = _cells(read_only(centers), middle, np.zeros(len(centers), np.int32))
+    homes, step = np.empty(len(points), np.int32), 4096
+
+    def assign(top: int) -> None:
+        some = slice(top, top + step)
+        kernels.nearest_members(cells, points[some], _batch(points), homes[some])
+
+    for_each(assign, range(0, len(points), step))
+    return homes
+
+
+def _cells(points: Floats, centers: Floats, homes: Array) -> Cells:
+    """A centre with more points than a cell holds gets several cells."""
+    totals = np.bincount(homes, minlength=len(centers))
+    pieces = -(-totals // CAPACITY)
+    owners = np.repeat(np.arange(len(centers)), pieces)
+    before = CAPACITY * (np.arange(len(owners)) - offsets_of(pieces)[owners])
+    sizes = np.minimum(totals[owners] - before, CAPACITY)
+    starts = offsets_of(-(-sizes // TILE) * TILE)
+    members = np.zeros(starts[-1], np.int32)
+    slots = np.arange(len(points)) + np.repeat(starts[:-1] - offsets_of(sizes)[:-1], sizes)
+    members[slots] = homes.astype(np.min_scalar_type(len(centers))).argsort(kind="stable")
+    tiles = _zeros(len(members) * -(-points.shape[1] // 2)).view(np.int32)
+    scales, norms = _zeros(len(members)), _zeros(len(members))
+    norms.fill(np.inf)
+    slack = kernels.slack_for(points.shape[1])
+    cells = Cells(read_only(centers[owners]), starts, sizes, members, tiles, scales, norms, slack)
+    _by_cells(cells, lambda a, b: kernels.fill_cells(cells, points, a, b, _batch(points)))
+    return cells
+
+
+def _by_cells(cells: Cells, work: Callable[[int, int], None]) -> None:
+    count = len(cells.sizes)
+    step = min(CELLS_PER_TASK, count // (8 * thread_count()) + 1)
+    for_each(lambda first: work(first, min(first + step, count)), range(0, count, step))
+
+
+def _zeros(count: int) -> Array:
+    """Floats that start on a vector's boundary."""
+    zeros = np.zeros(count + LANES, np.float32)
+    return zeros[-zeros.ctypes.data % VECTOR_BYTES // 4 :][:count]
+
+
+def _batch(points: Floats) -> Batch:
+    depth = -(-points.shape[1] // (2 * LANES)) * LANES
+    return Batch(
+        chosen=np.empty(BATCH, np.int64),
+        offsets=_zeros(BATCH * 2 * depth).reshape(BATCH, -1),
+        rows=_zeros(BATCH * depth).view(np.int32).reshape(BATCH, -1),
+        scales=_zeros(BATCH),
+        norms=_zeros(BATCH),
+        bounds=_zeros(BATCH * (CAPACITY + 1)),
+    )
+
+
+def _search(points: Floats, indices: Array, squares: Floats) -> Search:
+    neighbors = indices.shape[1]
+    uppers = np.empty((CAPACITY, 1 + -(-neighbors // LANES) * LANES), np.float32)
+    candidates = np.empty(CAPACITY * (64 + 6 * neighbors), CANDIDATE)
+    waiting, visitors = np.zeros(1, np.int64), np.empty(CAPACITY, np.int64)
+    limits = _zeros(CAPACITY)
+    return Search(
+        points, indices, squares, limits, uppers, candidates, waiting, visitors, _batch(points)
+    )
