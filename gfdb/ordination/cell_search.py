@@ -7,7 +7,7 @@ import numpy as np
 
 from gfdb.core.columns import offsets_of, read_only
 from gfdb.core.executor import for_each, thread_count
-from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.arrays import Array, Floats
 from gfdb.kernels.distance.sums import SQUARED, dense_sums
 from gfdb.kernels.ordination import cells as kernels
 from gfdb.kernels.ordination.cell_search import (
@@ -19,37 +19,39 @@ from gfdb.kernels.ordination.cell_search import (
 from gfdb.kernels.ordination.cells import BATCH, CAPACITY, TILE, Batch, Cells
 from gfdb.kernels.ordination.conversions import LANES
 from gfdb.kernels.simd import VECTOR_BYTES
+from gfdb.ordination.block_search import TRIAL_ITEMS, TRIAL_RECALL
 
+MOST_COLUMNS = 100_000  # with more, the bounds would be too loose
 LEAST_CELL = 192
-ROOTS = 2
 POINTS_PER_CENTER, ROUNDS = 32, 3  # of k-means; more hardly shortens the search
 CELLS_PER_TASK = 32
-TRIAL_POINTS = 256
-TRIAL_RECALL = 0.965  # three standard errors above 95%
+LEAST_REACH = 0.1
+MOST_OCTAVES = 16  # by which the values may be off 1, for their fourth powers to suit float32
 
 
 def search_cells(
-    points: Floats, neighbors: int, is_exact: bool, random: np.random.Generator
-) -> tuple[Array, Floats]:
-    """The neighbours and their squared distances, for values within about a million of 1."""
-    count = len(points)
+    points: Floats, indices: Array, squares: Floats, is_exact: bool, random: np.random.Generator
+) -> None:
+    """Fill in the neighbours and their squared distances, which start infinite."""
+    octaves = math.frexp(max(points.max(), -points.min()))[1]
+    if abs(octaves) > MOST_OCTAVES:
+        search_cells(read_only(np.ldexp(points, -octaves)), indices, squares, is_exact, random)
+        np.ldexp(squares, 2 * octaves, out=squares)
+        return
     centers = _centers(points, random)
     homes = _nearest_centers(points, centers)
     cells = _cells(points, centers, homes)
-    indices, squares = np.empty((count, neighbors), np.int32), np.full((count, neighbors), np.inf)
     margins, reach = np.empty((len(cells.sizes), len(cells.sizes) * is_exact), np.float32), 0.0
     if is_exact:
         _by_cells(cells, lambda a, b: kernels.least_leads(cells, a, b, _batch(points), margins))
     else:
-        trial = random.choice(count, min(TRIAL_POINTS, count), replace=False).astype(np.int32)
+        trial = random.choice(len(points), min(TRIAL_ITEMS, len(points)), replace=False)
         for_each(
             lambda some: search_all_cells(cells, _search(points, indices, squares), some),
-            np.array_split(trial, min(thread_count(), 8)),
+            np.array_split(trial.astype(np.int32), thread_count()),
         )
-        away = ((points[trial, None] - centers[homes[indices[trial]]]) ** 2).sum(axis=2)
-        leads = away - ((points[trial] - centers[homes[trial]]) ** 2).sum(axis=1, keepdims=True)
-        last = np.where(squares[trial, -1:] > 0, squares[trial, -1:], np.inf)
-        reach = max(float(np.quantile(leads / last, TRIAL_RECALL)), 0.0)
+        apart = dense_sums(read_only(points[trial]), read_only(centers), SQUARED)
+        reach = _reach(apart, homes[trial], homes[indices[trial]], squares[trial, -1])
         squares[trial] = np.inf
 
     def search_from(first: int, stop: int) -> None:
@@ -60,12 +62,18 @@ def search_cells(
             search_from_cell(cells, search, home, route[1:], margins[home], reach, ahead)
 
     _by_cells(cells, search_from)
-    return indices, squares
+
+
+def _reach(apart: Floats, own: Array, theirs: Array, last: Floats) -> float:
+    """The least at which some points would have visited enough of their neighbours' cells."""
+    leads = np.take_along_axis(apart, theirs, 1) - np.take_along_axis(apart, own[:, None], 1)
+    needed = leads / np.where(last > 0, last, np.inf)[:, None]
+    return max(float(np.quantile(needed, TRIAL_RECALL)), LEAST_REACH)
 
 
 def _centers(points: Floats, random: np.random.Generator) -> Floats:
     """Fewer cells would be longer to look through, and more would be longer to choose from."""
-    count = min(len(points) // LEAST_CELL, int(ROOTS * math.isqrt(len(points)))) or 1
+    count = min(len(points) // LEAST_CELL, 2 * math.isqrt(len(points))) or 1
     size = min(POINTS_PER_CENTER * count, len(points))
     sample = read_only(points[random.choice(len(points), size, replace=False)])
     centers = sample[:count].copy()
@@ -140,7 +148,7 @@ def _batch(points: Floats) -> Batch:
 def _search(points: Floats, indices: Array, squares: Floats) -> Search:
     neighbors = indices.shape[1]
     uppers = np.empty((CAPACITY, 1 + -(-neighbors // LANES) * LANES), np.float32)
-    candidates = np.empty(CAPACITY * (64 + 6 * neighbors), CANDIDATE)
+    candidates = np.empty(CAPACITY * min(64 + 6 * neighbors, 512), CANDIDATE)
     waiting, visitors = np.zeros(1, np.int64), np.empty(CAPACITY, np.int64)
     limits = _zeros(CAPACITY)
     return Search(

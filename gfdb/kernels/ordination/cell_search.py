@@ -27,6 +27,7 @@ from gfdb.kernels.ordination.cells import (
     span,
 )
 from gfdb.kernels.ordination.conversions import LANES
+from gfdb.kernels.ordination.nearest import keep_if_nearer
 from gfdb.kernels.simd import bitmask, fill, load, store, where
 
 CANDIDATE = np.dtype([("query", np.int32), ("point", np.int32), ("bound", np.float32)])
@@ -60,20 +61,6 @@ def _squared_distance(first: Floats, second: Floats) -> float:
     for axis in range(whole, len(first)):
         total += (first[np.uint64(axis)] - second[np.uint64(axis)]) ** 2
     return total
-
-
-@inline
-def keep_if_nearer(indices: Array, distances: Floats, index: int, distance: float) -> None:
-    """Put an item among one's neighbours, which are in order of distance and then of index."""
-    place, one = np.uint64(len(indices)), np.uint64(1)
-    while place and (
-        distance < distances[place - one]
-        or (distance == distances[place - one] and index < indices[place - one])
-    ):
-        place -= one
-        if place + one < np.uint64(len(indices)):
-            indices[place + one], distances[place + one] = indices[place], distances[place]
-        indices[place], distances[place] = index, distance
 
 
 @subroutine
@@ -141,11 +128,10 @@ def _visit(cells: Cells, cell: int, search: Search, queries: Array, visitors: In
         query, waiting = visitors[row], np.uint64(search.waiting[0])
         limit, uppers, bounds = search.limits[query], search.uppers[query], batch.bounds
         if limit == UNLIMITED and cells.sizes[cell] > 2 * neighbors:
-            # Enough members have bounds below this; the rest allows for their errors.
+            # Enough members have their lower bounds within this; the rest allows for errors.
             low = _cutoff(bounds[row * CAPACITY : row * CAPACITY + size], neighbors + 1)
-            limit = np.float32(
-                (low + 4 * widening * batch.norms[row]) * (1 + 4 * widening) + 8 * SMALLEST
-            )
+            low += 4 * widening * batch.norms[row] + 8 * SMALLEST
+            limit = np.float32(low * (1 + 4 * widening))
         for place in range(0, size, TILE):
             at = row * CAPACITY + place
             hits = _within(bounds, at, limit)

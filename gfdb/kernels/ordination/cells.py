@@ -87,11 +87,8 @@ def _take_points(cells: Cells, cell: int, points: Floats, batch: Batch, count: i
         store(batch.scales, row, square_root(norms + SMALLEST) * (1 / UNIT))
         store(batch.norms, row, norms - norms * cells.slack - SMALLEST)
     for row in range(count):
-        factor, offsets, pairs = (
-            np.float32(1) / batch.scales[row],
-            batch.offsets[row],
-            batch.rows[row],
-        )
+        offsets, pairs = batch.offsets[row], batch.rows[row]
+        factor = np.float32(1) / batch.scales[row]
         for at in range(0, len(pairs), LANES):
             low, high = load(offsets, 2 * at), load(offsets, 2 * at + LANES)
             store(pairs, at, rounded_pairs(low * factor, high * factor))

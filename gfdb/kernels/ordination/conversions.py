@@ -1,17 +1,19 @@
-"""Between vectors of float32 and of other types, and products of 16-bit integers."""
+"""Vectors of float32: to and from other types, from pairs in memory, and to a power."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from gfdb.kernels.jit import intrinsic
+from gfdb.kernels.jit import inline, intrinsic
 from gfdb.kernels.registers import address, call_llvm
 from gfdb.kernels.simd import VECTOR_BYTES, Vector
 
 LANES = VECTOR_BYTES // 4
 _FLOATS, _INTEGERS = Vector(types.float32, LANES), Vector(types.int32, LANES)
 _HALVES = Vector(types.int16, 2 * LANES)
+_SIDES = types.UniTuple(_FLOATS, 2)
+_ONE_PLACE, _BITS_OF_ONE = 1 << 23, 127 << 23  # of float32's exponent
 
 
 def _lanes(builder: Any, first: Any, second: Any, order: range) -> Any:
@@ -60,3 +62,69 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
         return builder.add(even, odd)
 
     return _INTEGERS(first, second), emit
+
+
+def _unpaired(context: Any, builder: Any, rows: Any) -> Any:
+    sides = [_lanes(builder, rows, rows, range(side, 2 * LANES, 2)) for side in (0, 1)]
+    return context.make_tuple(builder, _SIDES, sides)
+
+
+@intrinsic
+def load_pairs(typing: Any, pairs: Any, row: Any) -> Any:
+    """The two columns of a vector's worth of rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        at, both = builder.add(values[1], values[1]), ir.VectorType(ir.FloatType(), 2 * LANES)
+        rows = builder.load(
+            address(context, builder, pairs, values[0], at, both), align=1, typ=both
+        )
+        return _unpaired(context, builder, rows)
+
+    return _SIDES(pairs, types.int64), emit
+
+
+@intrinsic
+def gather_pairs(typing: Any, pairs: Any, rows: Any, start: Any) -> Any:
+    """The two columns of the rows that `rows[start:]` numbers, each row in one load."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word, number, wide = ir.DoubleType(), ir.IntType(32), values[2].type
+        data = address(context, builder, pairs, values[0], wide(0), word)
+        numbers = address(context, builder, rows, values[1], values[2], number)
+        words = ir.VectorType(word, LANES)(None)
+        for lane in range(LANES):
+            row = builder.zext(builder.load(builder.gep(numbers, [wide(lane)])), wide)
+            pair = builder.load(builder.gep(data, [row]), align=4)
+            words = builder.insert_element(words, pair, number(lane))
+        both = builder.bitcast(words, ir.VectorType(ir.FloatType(), 2 * LANES))
+        return _unpaired(context, builder, both)
+
+    return _SIDES(pairs, rows, types.int64), emit
+
+
+@intrinsic
+def _same_bits(typing: Any, vector: Any) -> Any:
+    """Floats as integers, or the other way."""
+    other = _INTEGERS if vector.is_float else _FLOATS
+    return other(vector), lambda _, builder, __, values: builder.bitcast(*values, other.llvm)
+
+
+@intrinsic
+def _truncated(typing: Any, floats: Any) -> Any:
+    return _INTEGERS(floats), lambda _, builder, __, values: builder.fptosi(*values, _INTEGERS.llvm)
+
+
+@inline
+def _bulge(bits: Any) -> Any:
+    """By how much a float's bits, read as an integer, fall short of its logarithm."""
+    mantissa = _same_bits(bits & _ONE_PLACE - 1 | _BITS_OF_ONE)
+    return (mantissa - 1.0) * (2.0 - mantissa) * (0.345 * _ONE_PLACE)
+
+
+@inline
+def power(values: Any, exponent: Any) -> Any:
+    """Within 2%, for positive values and results that float32 holds."""
+    bits = _same_bits(values)
+    logarithm = as_floats(bits - _BITS_OF_ONE) + _bulge(bits)
+    rough = logarithm * exponent + _BITS_OF_ONE
+    return _same_bits(_truncated(rough - _bulge(_truncated(rough))))
