@@ -9,10 +9,12 @@ from scipy.sparse import csgraph
 from gfdb.core.columns import offsets_of
 from gfdb.core.executor import for_each, parallel_map, thread_count
 from gfdb.core.matrices import Matrix
+from gfdb.core.memory import scratch
 from gfdb.core.names import numbered
 from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.kernels.ordination.conversions import LANES
-from gfdb.kernels.ordination.forces import Links, fill_links
+from gfdb.kernels.ordination.forces import STRETCH, Links, fill_links
+from gfdb.kernels.simd import aligned
 from gfdb.ordination.principal import about_principal_axes, principal_axes
 from gfdb.ordination.spaces import Space
 
@@ -58,6 +60,13 @@ class Layout(NamedTuple):
         else:
             bounds = [pieces * part // threads for part in range(threads + 1)]
             for_each(lambda part: work(bounds[part], bounds[part + 1]), range(threads))
+
+    def room(self) -> Array:
+        """This thread's, for the kernels of forces."""
+        rows = 2 + 2 * len(self.positions)
+        return aligned(scratch("links", (rows + 1) * STRETCH, np.float32))[
+            : rows * STRETCH
+        ].reshape(rows, -1)
 
     def coordinates(self, positions: Array) -> Floats:
         """Items by axes, centred and turned so that the first axis is the longest."""

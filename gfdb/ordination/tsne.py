@@ -102,7 +102,7 @@ def _descend(layout: Layout, iterations: int) -> Array:
     )
 
     def add_forces(first: int, stop: int) -> None:
-        add_student_pulls(layout.links, positions, first, stop, pulls)
+        add_student_pulls(layout.links, positions, first, stop, layout.room(), pulls)
         sources = scratch("sources", 4 * (count + 1), np.float32).reshape(-1, 4)
         first, stop = (len(totals) * block // blocks for block in (first, stop))
         set_pushes(tree, first, stop, sharpness, sources, pushes, totals)

@@ -30,6 +30,7 @@ FIRST_SPREAD = 8
 STRANGERS = 24
 REPULSION = 4
 EARLY = 0.3
+POWER = 2
 WEAK = 0.3
 FIRST_RATE, LAST_RATE = 1.0, 0.02
 BYTES_PER_NEIGHBOR = 72
@@ -139,7 +140,9 @@ def _descend(
     strangers = Strangers(shuffled, STRANGERS, full.copy())
 
     def advance(first: int, stop: int) -> None:
-        add_umap_forces(layout.links, strangers, shift, curve, here, first, stop, forces)
+        add_umap_forces(
+            layout.links, strangers, shift, curve, here, first, stop, layout.room(), forces
+        )
         for plane in range(planes):
             old, force, mean, square, new = (
                 array[plane, first * LANES : stop * LANES].reshape(-1)
@@ -149,7 +152,7 @@ def _descend(
 
     for iteration in tracked(range(iterations), "UMAP", iterations):
         done, shift = iteration / iterations, int(random.integers(count))
-        rate = np.float32(LAST_RATE + FIRST_RATE * (1 - done) ** 2)
+        rate = np.float32(LAST_RATE + FIRST_RATE * (1 - done) ** POWER)
         np.multiply(full, min(WEAK + (1 - WEAK) * done / EARLY, 1), out=strangers.weights)
         layout.share(advance, padded // LANES)
         here, there = there, here

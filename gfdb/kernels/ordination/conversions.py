@@ -1,4 +1,4 @@
-"""Vectors of float32: to and from other types, from pairs in memory, and to a power."""
+"""Vectors of float32: to and from other types, from pairs in memory, and roughly to a power."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ _FLOATS, _INTEGERS = Vector(types.float32, LANES), Vector(types.int32, LANES)
 _HALVES = Vector(types.int16, 2 * LANES)
 _SIDES = types.UniTuple(_FLOATS, 2)
 _ONE_PLACE, _BITS_OF_ONE = 1 << 23, 127 << 23  # of float32's exponent
+_BULGE = 0.345 * _ONE_PLACE
 
 
 def _lanes(builder: Any, first: Any, second: Any, order: range) -> Any:
@@ -118,13 +119,17 @@ def _truncated(typing: Any, floats: Any) -> Any:
 def _bulge(bits: Any) -> Any:
     """By how much a float's bits, read as an integer, fall short of its logarithm."""
     mantissa = _same_bits(bits & _ONE_PLACE - 1 | _BITS_OF_ONE)
-    return (mantissa - 1.0) * (2.0 - mantissa) * (0.345 * _ONE_PLACE)
+    return (mantissa - 1.0) * (2 * _BULGE - mantissa * _BULGE)
 
 
 @inline
-def power(values: Any, exponent: Any) -> Any:
-    """Within 2%, for positive values and results that float32 holds."""
-    bits = _same_bits(values)
-    logarithm = as_floats(bits - _BITS_OF_ONE) + _bulge(bits)
-    rough = logarithm * exponent + _BITS_OF_ONE
-    return _same_bits(_truncated(rough - _bulge(_truncated(rough))))
+def rough_log2(values: Any) -> Any:
+    """Within 0.01 for positive values, in units of `2**-23`."""
+    return as_floats(_same_bits(values) - _BITS_OF_ONE) + _bulge(_same_bits(values))
+
+
+@inline
+def rough_exp2(logarithms: Any) -> Any:
+    """Undoes `rough_log2` to within 1.5%."""
+    bits = _truncated(logarithms)
+    return _same_bits(bits + _BITS_OF_ONE - _truncated(_bulge(bits)))

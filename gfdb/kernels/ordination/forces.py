@@ -4,17 +4,23 @@ Positions and forces are float32, in planes of two axes: `positions[plane, point
 similarity of points at distance `d` is `1 / (1 + a * d**(2 * b))`; t-SNE's has 1 for `a` and `b`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Ints, as_int
+from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.float_vectors import multiply_add
 from gfdb.kernels.jit import inline, kernel
-from gfdb.kernels.ordination.conversions import LANES, gather_pairs, load_pairs, power
+from gfdb.kernels.ordination.conversions import (
+    LANES,
+    gather_pairs,
+    load_pairs,
+    rough_exp2,
+    rough_log2,
+)
 from gfdb.kernels.simd import fill, interleave, load, store
 
-STUDENT, PULL, PUSH = range(3)
+STRETCH = 64 * LANES  # links at a time: the length of the rows of `room`, two more than the axes
 NEAREST = np.float32(1e-8)  # squared distance, below which a power would be no use
 SOFTENING = np.float32(0.05)  # keeps a push below 4 or so
 
@@ -46,58 +52,48 @@ def fill_links(graph: Links, order: Ints, places: Array, links: Links) -> None:
 
 
 @inline
-def _strength(law: int, square: Any, curve: Curve) -> Any:
-    """The force towards another point, as a multiple of the offset to it."""
-    if law == STUDENT:
-        return 1.0 / (square + 1.0)
-    square = square + NEAREST
-    steep = power(square, curve.b) * curve.a
-    if law == PULL:
-        return steep / multiply_add(steep, square, square)
-    return -1.0 / ((square + SOFTENING) * (steep + 1.0))
+def _set_offsets(positions: Array, top: int, others: Array, room: Array) -> None:
+    """Row 0 gets the squared distances to some others, and a row for each axis the offsets.
+
+    The work is done in several short loops: in one, each link would wait for its long chain.
+    """
+    for plane in range(len(positions)):
+        pairs, across, down = positions[plane], room[2 * plane + 2], room[2 * plane + 3]
+        own = load_pairs(pairs, top)
+        for at in range(0, len(others), LANES):
+            x, y = gather_pairs(pairs, others, at)
+            x, y, before = x - own[0], y - own[1], load(room, at) if plane else fill(room, NEAREST)
+            store(across, at, x)
+            store(down, at, y)
+            store(room, at, multiply_add(x, x, multiply_add(y, y, before)))
 
 
 @inline
-def _offsets(positions: Array, plane: int, top: int, others: Array, at: int) -> Any:
-    own, far = load_pairs(positions[plane], top), gather_pairs(positions[plane], others, at)
-    return far[0] - own[0], far[1] - own[1]
-
-
-@inline
-def _add_pairs(forces: Array, top: int, across: Any, down: Any) -> None:
-    low, high = interleave(across, down)
-    store(forces, 2 * top, load(forces, 2 * top) + low)
-    store(forces, 2 * top + LANES, load(forces, 2 * top + LANES) + high)
-
-
-@inline
-def _add_forces(
-    law: int, curve: Curve, positions: Array, top: int, others: Array, weights: Array, forces: Array
-) -> None:
-    """Add what some others do to a block of points. A push has one weight for each point."""
-    across = down = fill(weights, 0)
-    for at in range(0, len(others), LANES):
-        x, y = _offsets(positions, as_int(0), top, others, at)
-        square = multiply_add(x, x, y * y)
-        for plane in range(1, len(positions)):
-            u, v = _offsets(positions, plane, top, others, at)
-            square += u * u + v * v
-        strength = _strength(law, square, curve) * load(weights, 0 if law == PUSH else at)
-        across, down = multiply_add(x, strength, across), multiply_add(y, strength, down)
-        for plane in range(1, len(positions)):
-            u, v = _offsets(positions, plane, top, others, at)
-            _add_pairs(forces[plane], top, u * strength, v * strength)
-    _add_pairs(forces[0], top, across, down)
+def _add_offsets(room: Array, size: int, top: int, forces: Array) -> None:
+    """Add each offset, times the strength that row 0 now has, to the block's forces."""
+    for plane in range(len(forces)):
+        across, down, sums = room[2 * plane + 2], room[2 * plane + 3], forces[plane]
+        x = y = fill(room, 0)
+        for at in range(0, size, LANES):
+            x = multiply_add(load(across, at), load(room, at), x)
+            y = multiply_add(load(down, at), load(room, at), y)
+        low, high = interleave(x, y)
+        store(sums, 2 * top, load(sums, 2 * top) + low)
+        store(sums, 2 * top + LANES, load(sums, 2 * top + LANES) + high)
 
 
 @kernel
-def add_student_pulls(links: Links, positions: Array, first: int, stop: int, forces: Array) -> None:
+def add_student_pulls(
+    links: Links, positions: Array, first: int, stop: int, room: Array, forces: Array
+) -> None:
     """t-SNE's attraction, on the blocks from `first` to `stop`."""
-    curve = Curve(np.float32(1), np.float32(1))
     for block in range(first, stop):
-        own = slice(links.starts[block], links.starts[block + 1])
-        others, weights = links.others[own], links.weights[own]
-        _add_forces(as_int(STUDENT), curve, positions, block * LANES, others, weights, forces)
+        for start in range(links.starts[block], links.starts[block + 1], STRETCH):
+            size = min(STRETCH, links.starts[block + 1] - start)
+            _set_offsets(positions, block * LANES, links.others[start : start + size], room)
+            for at in range(0, size, LANES):
+                store(room, at, load(links.weights, start + at) / (load(room, at) + 1.0))
+            _add_offsets(room, size, block * LANES, forces)
 
 
 class Strangers(NamedTuple):
@@ -106,6 +102,16 @@ class Strangers(NamedTuple):
     shuffled: Array  # int32
     each: int
     weights: Array  # float32, for each point
+
+
+@inline
+def _set_powers(positions: Array, top: int, others: Array, curve: Curve, room: Array) -> None:
+    """Like `_set_offsets`, with `a * d**(2 * b)` in row 1."""
+    _set_offsets(positions, top, others, room)
+    for at in range(0, len(others), LANES):
+        store(room[1], at, rough_log2(load(room, at)) * curve.b)
+    for at in range(0, len(others), LANES):
+        store(room[1], at, rough_exp2(load(room[1], at)) * curve.a)
 
 
 @kernel
@@ -117,14 +123,25 @@ def add_umap_forces(
     positions: Array,
     first: int,
     stop: int,
+    room: Array,
     forces: Array,
 ) -> None:
-    """UMAP's attraction and a sample of its repulsion; `shift` chooses the sample."""
-    size = strangers.each * LANES
+    """UMAP's attraction and a sample of its repulsion, over `2 * b`. `shift` picks the sample."""
     for block in range(first, stop):
-        own, top = slice(links.starts[block], links.starts[block + 1]), block * LANES
-        others, weights = links.others[own], links.weights[own]
-        _add_forces(as_int(PULL), curve, positions, top, others, weights, forces)
-        at = (shift + block * size) % (len(strangers.shuffled) - size)
-        others, weights = strangers.shuffled[at : at + size], strangers.weights[top:]
-        _add_forces(as_int(PUSH), curve, positions, top, others, weights, forces)
+        top = block * LANES
+        for start in range(links.starts[block], links.starts[block + 1], STRETCH):
+            size = min(STRETCH, links.starts[block + 1] - start)
+            _set_powers(positions, top, links.others[start : start + size], curve, room)
+            for at in range(0, size, LANES):
+                square, power = load(room, at), load(room[1], at)
+                weighted = power * load(links.weights, start + at)
+                store(room, at, weighted / multiply_add(power, square, square))
+            _add_offsets(room, size, top, forces)
+        size = strangers.each * LANES
+        start = (shift + block * size) % (len(strangers.shuffled) - size)
+        _set_powers(positions, top, strangers.shuffled[start : start + size], curve, room)
+        weights = 0.0 - load(strangers.weights, top)
+        for at in range(0, size, LANES):
+            square = load(room, at) + SOFTENING
+            store(room, at, weights / multiply_add(load(room[1], at), square, square))
+        _add_offsets(room, size, top, forces)
