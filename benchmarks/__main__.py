@@ -30,6 +30,7 @@ JOBS = [
     "distances",
     "distance_accuracy",
     "ordination",
+    "maps",
 ]
 
 

@@ -263,6 +263,13 @@ def edit_distance(a: Any, b: Any, max_distance: int | None = None) -> Any:
     """The fewest substitutions, insertions and deletions between two sequences, case aside."""
 
 @overload
+def embedding_quality(points: Any, embedding: Any, *, neighbors: int | None = None, max_items: int = 5000, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Score a map against the points that it was made from; 1 is perfect."""
+@overload
+def embedding_quality(points: Any, embedding: Any, *, neighbors: int | None = None, max_items: int = 5000, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Score a map against the points that it was made from; 1 is perfect."""
+
+@overload
 def enriched_kmers(sequences: Any, control: Any | None = None, *, k: int = 6, order: int | None = None, canonical: bool = True, min_count: int = 1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Rank each sample's k-mers by how far they exceed a control, or a Markov background."""
 @overload
@@ -838,6 +845,13 @@ def mutate(sequences: Any, *, substitution_rate: float = 0.001, indel_rate: floa
     """Give sequences random substitutions and indels, and list those as variants."""
 
 @overload
+def nearest_neighbors(points: Any, *, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', method: Literal['auto', 'exact', 'approximate'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give each item's nearest others, as the edges of a graph."""
+@overload
+def nearest_neighbors(points: Any, *, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', method: Literal['auto', 'exact', 'approximate'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give each item's nearest others, as the edges of a graph."""
+
+@overload
 def neighbor_joining(distances: Any, *, negative_branches: Literal['zero', 'keep'] = 'zero', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Build an unrooted tree from distances by neighbour joining."""
 @overload
@@ -1303,6 +1317,20 @@ def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] =
 @overload
 def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] = (), min_length: int = 20, min_overlap: int = 3, max_error_rate: float = 0.1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Cut poor bases, then adapters, from the 3' end of reads, and drop those left too short."""
+
+@overload
+def tsne(points: Any, *, components: int = 2, perplexity: float | None = None, iterations: int | None = None, pca_components: int = 50, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Map items by t-SNE, so that neighbours stay together."""
+@overload
+def tsne(points: Any, *, components: int = 2, perplexity: float | None = None, iterations: int | None = None, pca_components: int = 50, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Map items by t-SNE, so that neighbours stay together."""
+
+@overload
+def umap(points: Any, labels: Any | None = None, *, components: int = 2, neighbors: int = 15, min_distance: float = 0.1, iterations: int = 300, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', label: str | None = None, label_weight: float = 0.5, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Map items by UMAP, so that neighbours stay together."""
+@overload
+def umap(points: Any, labels: Any | None = None, *, components: int = 2, neighbors: int = 15, min_distance: float = 0.1, iterations: int = 300, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', label: str | None = None, label_weight: float = 0.5, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Map items by UMAP, so that neighbours stay together."""
 
 @overload
 def unitig_links(unitigs: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

@@ -17,8 +17,7 @@ from gfdb.kernels.ordination.cell_search import (
     search_from_cell,
 )
 from gfdb.kernels.ordination.cells import BATCH, CAPACITY, TILE, Batch, Cells
-from gfdb.kernels.ordination.conversions import LANES
-from gfdb.kernels.simd import VECTOR_BYTES
+from gfdb.kernels.ordination.conversions import LANES, aligned_zeros
 from gfdb.ordination.block_search import TRIAL_ITEMS, TRIAL_RECALL
 
 MOST_COLUMNS = 100_000  # with more, the bounds would be too loose
@@ -48,7 +47,7 @@ def search_cells(
         trial = random.choice(len(points), min(TRIAL_ITEMS, len(points)), replace=False)
         for_each(
             lambda some: search_all_cells(cells, _search(points, indices, squares), some),
-            np.array_split(trial.astype(np.int32), thread_count()),
+            np.array_split(trial.astype(np.int32), min(thread_count(), 8)),
         )
         apart = dense_sums(read_only(points[trial]), read_only(centers), SQUARED)
         reach = _reach(apart, homes[trial], homes[indices[trial]], squares[trial, -1])
@@ -112,8 +111,8 @@ def _cells(points: Floats, centers: Floats, homes: Array) -> Cells:
     members = np.zeros(starts[-1], np.int32)
     slots = np.arange(len(points)) + np.repeat(starts[:-1] - offsets_of(sizes)[:-1], sizes)
     members[slots] = homes.astype(np.min_scalar_type(len(centers))).argsort(kind="stable")
-    tiles = _zeros(len(members) * -(-points.shape[1] // 2)).view(np.int32)
-    scales, norms = _zeros(len(members)), _zeros(len(members))
+    tiles = aligned_zeros(len(members) * -(-points.shape[1] // 2)).view(np.int32)
+    scales, norms = aligned_zeros(len(members)), aligned_zeros(len(members))
     norms.fill(np.inf)
     slack = kernels.slack_for(points.shape[1])
     cells = Cells(read_only(centers[owners]), starts, sizes, members, tiles, scales, norms, slack)
@@ -127,21 +126,15 @@ def _by_cells(cells: Cells, work: Callable[[int, int], None]) -> None:
     for_each(lambda first: work(first, min(first + step, count)), range(0, count, step))
 
 
-def _zeros(count: int) -> Array:
-    """Floats that start on a vector's boundary."""
-    zeros = np.zeros(count + LANES, np.float32)
-    return zeros[-zeros.ctypes.data % VECTOR_BYTES // 4 :][:count]
-
-
 def _batch(points: Floats) -> Batch:
     depth = -(-points.shape[1] // (2 * LANES)) * LANES
     return Batch(
         chosen=np.empty(BATCH, np.int64),
-        offsets=_zeros(BATCH * 2 * depth).reshape(BATCH, -1),
-        rows=_zeros(BATCH * depth).view(np.int32).reshape(BATCH, -1),
-        scales=_zeros(BATCH),
-        norms=_zeros(BATCH),
-        bounds=_zeros(BATCH * (CAPACITY + 1)),
+        offsets=aligned_zeros(BATCH, 2 * depth),
+        rows=aligned_zeros(BATCH, depth).view(np.int32),
+        scales=aligned_zeros(BATCH),
+        norms=aligned_zeros(BATCH),
+        bounds=aligned_zeros(BATCH * (CAPACITY + 1)),
     )
 
 
@@ -150,7 +143,7 @@ def _search(points: Floats, indices: Array, squares: Floats) -> Search:
     uppers = np.empty((CAPACITY, 1 + -(-neighbors // LANES) * LANES), np.float32)
     candidates = np.empty(CAPACITY * min(64 + 6 * neighbors, 512), CANDIDATE)
     waiting, visitors = np.zeros(1, np.int64), np.empty(CAPACITY, np.int64)
-    limits = _zeros(CAPACITY)
+    limits = aligned_zeros(CAPACITY)
     return Search(
         points, indices, squares, limits, uppers, candidates, waiting, visitors, _batch(points)
     )

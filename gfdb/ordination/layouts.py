@@ -8,17 +8,17 @@ from scipy.sparse import csgraph
 
 from gfdb.core.columns import offsets_of
 from gfdb.core.executor import for_each, parallel_map, thread_count
-from gfdb.core.matrices import Matrix
-from gfdb.core.memory import scratch
 from gfdb.core.names import numbered
+from gfdb.core.pairs import Distances
 from gfdb.kernels.arrays import Array, Floats, Ints
-from gfdb.kernels.ordination.conversions import LANES
+from gfdb.kernels.ordination.conversions import LANES, aligned_zeros
 from gfdb.kernels.ordination.forces import STRETCH, Links, fill_links
-from gfdb.kernels.simd import aligned
-from gfdb.ordination.principal import about_principal_axes, principal_axes
+from gfdb.ordination.centering import one_blas_thread
+from gfdb.ordination.coordinates import classical_scaling
+from gfdb.ordination.principal import about_principal_axes
 from gfdb.ordination.spaces import Space
 
-PIVOTS = 48
+PIVOTS, STRIP = 160, 512
 WINDOW = 2048  # points whose positions stay in the first cache together
 FARTHEST_START = 3  # so that an outlier need not come a long way
 JITTER = 0.01  # parts repeated items, and fills axes that the items lack
@@ -52,45 +52,51 @@ class Layout(NamedTuple):
         positions = padded.reshape(len(padded), -1, 2).transpose(1, 0, 2).copy()
         return cls(order, links, positions, components)
 
-    def share(self, work: Callable[[int, int], None], pieces: int) -> None:
-        """Do some work on stretches of so many pieces, a stretch for each thread."""
+    @property
+    def blocks(self) -> int:
+        return len(self.links.starts) - 1
+
+    def share(self, work: Callable[[int, int], None]) -> None:
+        """Do some work from a first block to before a last, once on each thread."""
         threads = min(thread_count(), len(self.order) // LEAST_POINTS_TO_SHARE)
         if threads < 2:
-            work(0, pieces)
+            work(0, self.blocks)
         else:
-            bounds = [pieces * part // threads for part in range(threads + 1)]
+            bounds = [self.blocks * part // threads for part in range(threads + 1)]
             for_each(lambda part: work(bounds[part], bounds[part + 1]), range(threads))
 
     def room(self) -> Array:
-        """This thread's, for the kernels of forces."""
-        rows = 2 + 2 * len(self.positions)
-        return aligned(scratch("links", (rows + 1) * STRETCH, np.float32))[
-            : rows * STRETCH
-        ].reshape(rows, -1)
+        """For one call of a kernel of forces."""
+        return aligned_zeros(2 + 2 * len(self.positions), STRETCH)
 
     def coordinates(self, positions: Array) -> Floats:
         """Items by axes, centred and turned so that the first axis is the longest."""
         coordinates = np.empty((len(self.order), self.components))
         coordinates[self.order] = np.hstack(list(positions))[: len(self.order), : self.components]
-        return about_principal_axes(coordinates)
+        with one_blas_thread():
+            return about_principal_axes(coordinates)
 
 
 def rough_map(space: Space, components: int, random: np.random.Generator) -> Floats:
-    """About the principal coordinates, from the distances to a few items. Most are within 1."""
+    """About the principal coordinates: those of a few pivots, among which the rest are placed.
+
+    Nine in ten lie within 1 of the middle on each axis.
+    """
     everyone = np.arange(space.size)
     pivots = random.choice(everyone, min(PIVOTS + components, space.size), replace=False)
-    strips = np.array_split(everyone, space.size // WINDOW + 1)
-    squares = np.vstack(list(parallel_map(lambda some: space.between(some, pivots), strips)))
-    squares /= squares.max() or 1
-    squares *= squares
-    squares -= squares.mean(axis=1, keepdims=True)
-    products = Matrix(numbered(space.size), numbered(len(pivots)), squares)
-    scores = principal_axes(products, components, method="truncated").scores
+    among = space.between(pivots, pivots)[np.triu_indices(len(pivots), 1)]
+    unit = among.max() or 1
+    axes = classical_scaling(Distances(numbered(len(pivots)), among / unit), components)
+    weights = axes.scores / np.where(axes.eigenvalues > 0, -axes.eigenvalues, np.inf)
+
+    def place(some: Ints) -> Floats:
+        return np.square(space.between(some, pivots) / unit) @ weights
+
+    with one_blas_thread():
+        strips = np.array_split(everyone, space.size // STRIP + 1)
+        scores = np.vstack(list(parallel_map(place, strips)))
     scores -= np.median(scores, axis=0)
-    spreads = np.quantile(np.abs(scores), 0.9, axis=0)
-    # The pivots' own spread has stretched each axis a second time.
-    scales = np.sqrt(spreads * spreads.max())
+    scores /= np.quantile(np.abs(scores), 0.9, axis=0).max() or np.abs(scores).max() or 1
     start = JITTER * random.standard_normal((space.size, components))
-    scaled = scores / np.where(scales > 0, scales, np.inf)
-    start[:, : len(scales)] += scaled.clip(-FARTHEST_START, FARTHEST_START)
+    start[:, : scores.shape[1]] += scores.clip(-FARTHEST_START, FARTHEST_START)
     return start

@@ -15,9 +15,8 @@ from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
 from gfdb.kernels.arrays import Array
-from gfdb.kernels.ordination.conversions import LANES
 from gfdb.kernels.ordination.forces import add_student_pulls
-from gfdb.kernels.ordination.repulsion import NODE, Tree, fit_tree, grow_tree, set_pushes
+from gfdb.kernels.ordination.repulsion import Tree, fit_tree, set_pushes
 from gfdb.kernels.ordination.steps import step_with_gains
 from gfdb.ordination.affinities import probabilities
 from gfdb.ordination.coordinates import load_items, names_of
@@ -28,9 +27,10 @@ from gfdb.ordination.spaces import Space, space_of
 
 NEIGHBORS_PER_PERPLEXITY = 3
 EXAGGERATION = 12  # of the attraction in the first third of the steps, while clusters form
-FIRST_SPREAD = 1e-4
+FIRST_SPREAD, NUDGE = 1e-4, 1e-2
 STEPS_PER_TREE = 10
-SHARPNESS, FEW_POINTS = 2.0, 2000  # for fewer points there is time to be sharper
+SHARPNESS = {1: 6, 2: 2, 3: 2}  # by axes, for an error of about 2% in the repulsion
+FEW_POINTS = 2000  # for fewer there is time to be sharper
 BYTES_PER_NEIGHBOR = 56
 
 
@@ -71,8 +71,7 @@ def tsne(
     perplexity = min(perplexity or 2 * math.log2(count), most)
     job, size = f"t-SNE of {count:,} items", count * NEIGHBORS_PER_PERPLEXITY * perplexity
     require_memory(BYTES_PER_NEIGHBOR * size, job, "Lower the perplexity, or use umap.")
-    is_euclidean = isinstance(items, Matrix) and metric == "euclidean"
-    if isinstance(items, Matrix) and is_euclidean and 0 < pca_components < items.shape[1]:
+    if isinstance(items, Matrix) and metric == "euclidean" and 0 < pca_components < items.shape[1]:
         scores = principal_axes(items, pca_components).scores
         items = Matrix(items.items, numbered(scores.shape[1]), scores, items.label)
     space = space_of(items, metric)
@@ -94,26 +93,25 @@ def _descend(layout: Layout, iterations: int) -> Array:
     pulls, pushes = np.zeros_like(positions), np.zeros_like(positions)
     flat = [array.reshape(-1) for array in (positions, pulls, pushes)]
     steps, gains = np.zeros_like(flat[0]), np.ones_like(flat[0])
-    order, groups, stops = (np.arange(count, dtype=np.int32) for _ in range(3))
-    room = Tree(np.empty(2 * count, NODE), order, np.zeros((3, count + LANES), np.float32), groups)
-    sharpness, blocks = (
-        np.float32(SHARPNESS * max(FEW_POINTS / count, 1)),
-        len(flat[0]) // 2 // LANES // len(positions),
-    )
+    room = Tree.with_room(count)
+    sharpness = np.float32(SHARPNESS[layout.components] * max(FEW_POINTS / count, 1))
+    early, nudge = iterations // 3, positions * (NUDGE / FIRST_SPREAD)
 
     def add_forces(first: int, stop: int) -> None:
         add_student_pulls(layout.links, positions, first, stop, layout.room(), pulls)
         sources = scratch("sources", 4 * (count + 1), np.float32).reshape(-1, 4)
-        first, stop = (len(totals) * block // blocks for block in (first, stop))
+        first, stop = (len(totals) * block // layout.blocks for block in (first, stop))
         set_pushes(tree, first, stop, sharpness, sources, pushes, totals)
 
     for iteration in tracked(range(iterations), "t-SNE", iterations):
+        if iteration == early:  # a cluster may have shrunk to one point of float32
+            positions += nudge
         if iteration % STEPS_PER_TREE == 0:
-            nodes, grouped = grow_tree(room, positions, stops)
-            tree, totals = room._replace(nodes=room.nodes[:nodes]), np.empty(grouped)
+            tree = room.grown(positions)
+            totals = np.empty(len(tree.groups))
         fit_tree(tree, positions)
-        layout.share(add_forces, blocks)
-        exaggeration = EXAGGERATION if 3 * iteration < iterations else 1
+        layout.share(add_forces)
+        exaggeration = EXAGGERATION if iteration < early else 1
         share = count / (exaggeration * max(totals.sum(), 1e-6))
         step_with_gains(*flat, np.float32(share), steps, gains)
     return positions

@@ -26,13 +26,11 @@ from gfdb.ordination.layouts import Layout, rough_map
 from gfdb.ordination.neighbors import links_to, neighbors_in
 from gfdb.ordination.spaces import space_of
 
-FIRST_SPREAD = 8
-STRANGERS = 24
-REPULSION = 4
-EARLY = 0.3
-POWER = 2
-WEAK = 0.3
-FIRST_RATE, LAST_RATE = 1.0, 0.02
+FIRST_SPREAD = 10
+STRANGERS = 24  # that push each point in each step
+REPULSION = 8  # the weight of all strangers together, for each unit of a point's links
+EARLY = 0.3  # repulsion starts at this share, and is whole after this share of the steps
+FIRST_RATE, LAST_RATE = 0.7, 0.005
 BYTES_PER_NEIGHBOR = 72
 
 
@@ -44,7 +42,7 @@ def umap(
     components: Components = 2,
     neighbors: Count = 15,
     min_distance: Fraction = 0.1,
-    iterations: Count = 400,
+    iterations: Count = 300,
     metric: Metric = "euclidean",
     label: Label = None,
     label_weight: Annotated[float, Within(0, 0.9)] = 0.5,
@@ -140,9 +138,8 @@ def _descend(
     strangers = Strangers(shuffled, STRANGERS, full.copy())
 
     def advance(first: int, stop: int) -> None:
-        add_umap_forces(
-            layout.links, strangers, shift, curve, here, first, stop, layout.room(), forces
-        )
+        room = layout.room()
+        add_umap_forces(layout.links, strangers, shift, curve, here, first, stop, room, forces)
         for plane in range(planes):
             old, force, mean, square, new = (
                 array[plane, first * LANES : stop * LANES].reshape(-1)
@@ -152,8 +149,8 @@ def _descend(
 
     for iteration in tracked(range(iterations), "UMAP", iterations):
         done, shift = iteration / iterations, int(random.integers(count))
-        rate = np.float32(LAST_RATE + FIRST_RATE * (1 - done) ** POWER)
-        np.multiply(full, min(WEAK + (1 - WEAK) * done / EARLY, 1), out=strangers.weights)
-        layout.share(advance, padded // LANES)
+        rate = np.float32(LAST_RATE + FIRST_RATE * (1 - done) ** 1.5)
+        np.multiply(full, EARLY ** max(1 - done / EARLY, 0), out=strangers.weights)
+        layout.share(advance)
         here, there = there, here
     return here

@@ -1,10 +1,13 @@
 """Vectors of float32: to and from other types, from pairs in memory, and roughly to a power."""
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
+from gfdb.kernels.arrays import Array
 from gfdb.kernels.jit import inline, intrinsic
 from gfdb.kernels.registers import address, call_llvm
 from gfdb.kernels.simd import VECTOR_BYTES, Vector
@@ -15,6 +18,13 @@ _HALVES = Vector(types.int16, 2 * LANES)
 _SIDES = types.UniTuple(_FLOATS, 2)
 _ONE_PLACE, _BITS_OF_ONE = 1 << 23, 127 << 23  # of float32's exponent
 _BULGE = 0.345 * _ONE_PLACE
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Of float32, starting on a vector's boundary."""
+    zeros = np.zeros(math.prod(shape) + LANES, np.float32)
+    first = -zeros.ctypes.data % VECTOR_BYTES // 4
+    return zeros[first : first - LANES].reshape(shape)
 
 
 def _lanes(builder: Any, first: Any, second: Any, order: range) -> Any:

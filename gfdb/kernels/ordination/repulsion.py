@@ -33,6 +33,16 @@ class Tree(NamedTuple):
     axes: Array  # float32: the three coordinates in that order, and a vector's worth of padding
     groups: Array  # int32: the largest nodes of at most `GROUP` points
 
+    @classmethod
+    def with_room(cls, count: int) -> "Tree":
+        axes, order = np.zeros((3, count + LANES), np.float32), np.arange(count, dtype=np.int32)
+        return cls(np.empty(2 * count, NODE), order, axes, np.empty_like(order))
+
+    def grown(self, positions: Array) -> "Tree":
+        """A tree in this room, whose boxes are yet to be fitted."""
+        nodes, groups = _grow(self, positions, np.empty_like(self.order))
+        return self._replace(nodes=self.nodes[:nodes], groups=self.groups[:groups])
+
 
 @inline
 def _take_positions(tree: Tree, positions: Array) -> None:
@@ -72,7 +82,7 @@ def _split(tree: Tree, node: Any) -> int:
 
 
 @kernel
-def grow_tree(tree: Tree, positions: Array, stops: Array) -> tuple[int, int]:
+def _grow(tree: Tree, positions: Array, stops: Array) -> tuple[int, int]:
     """Gives the numbers of nodes and of groups. `stops` is room for a stack."""
     _take_positions(tree, positions)
     count = groups = first = grouped = 0
