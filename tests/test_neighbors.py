@@ -6,7 +6,8 @@ from scipy.spatial.distance import cdist
 
 import gfdb
 from gfdb.core import memory
-from gfdb.core.schemas import kind_of
+from gfdb.core.graphs import load_graph
+from gfdb.core.table import Table
 from gfdb.ordination.affinities import probabilities
 from tests.points import as_array, continuum, embedding
 
@@ -118,7 +119,8 @@ def test_the_approximate_search_finds_enough_and_repeats(metric, theirs):
 
 def test_the_result_is_an_edges_table_with_umaps_weights():
     edges = gfdb.nearest_neighbors(embedding(continuum(200, 6)), neighbors=7)
-    assert kind_of(edges.to_arrow().schema).name == "edges"
+    graph = load_graph(Table.of(edges.to_arrow()))
+    assert graph.edge_count == len({frozenset(pair) for pair in edges.select("a", "b").rows()})
     assert edges["rank"].to_list() == list(range(1, 8)) * 200
     weights, distances = (edges[name].to_numpy().reshape(200, 7) for name in ("weight", "distance"))
     np.testing.assert_allclose(weights.sum(axis=1), 3, rtol=1e-3)

@@ -17,7 +17,8 @@ def memberships(distances: Floats) -> Array:
     """UMAP's: 1 up to the nearest item that is not a repeat, and in sum log2 of their number."""
 
     def excess(some: Floats) -> Floats:
-        return np.maximum(some - some.min(axis=0, where=some > 0, initial=np.inf), 0)
+        gaps: Floats = some - some.min(axis=0, where=some > 0, initial=np.inf)
+        return gaps.clip(0)
 
     total = np.log2(distances.shape[1] + 1)  # the item itself counts as a neighbour
     return _decaying(distances, excess, lambda weights, _: weights.sum(axis=0) > total)

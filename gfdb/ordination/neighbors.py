@@ -13,7 +13,7 @@ from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller
 from gfdb.core.pairs import Distances
 from gfdb.core.parameters import Count, Seed
-from gfdb.core.schemas import TEXT
+from gfdb.core.schemas import kinds
 from gfdb.core.sparse import csr
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
@@ -30,9 +30,6 @@ Search = Literal["auto", "exact", "approximate"]
 # Up to either of these, an exact search is hardly slower.
 MOST_EXACT_ITEMS, MOST_EXACT_COLUMNS = 10_000, 10
 EDGES_PER_BATCH = 1 << 16
-SCHEMA = pa.schema(
-    {"a": TEXT, "b": TEXT, "weight": pa.float64(), "distance": pa.float64(), "rank": pa.int64()}
-)
 
 
 class Neighbors(NamedTuple):
@@ -79,10 +76,10 @@ def nearest_neighbors(
         numbers = memberships(distances[some]).astype(np.float64), distances[some]
         values = *(array.ravel() for array in numbers), np.tile(np.arange(1, each + 1), len(own))
         names = spell(own.repeat(each)), spell(indices[some].ravel())
-        return pa.record_batch([*names, *map(from_numbers, values)], SCHEMA.names)
+        return pa.record_batch([*names, *map(from_numbers, values)], schema.names)
 
-    step = EDGES_PER_BATCH // each + 1
-    return Table.stream(SCHEMA, lambda: parallel_map(edges, range(0, count, step)))
+    schema, step = kinds()["neighbors"].schema, EDGES_PER_BATCH // each + 1
+    return Table.stream(schema, lambda: parallel_map(edges, range(0, count, step)))
 
 
 def find_neighbors(

@@ -91,8 +91,8 @@ def _joint_probabilities(space: Space, perplexity: float, seed: int) -> Any:
 def _descend(layout: Layout, iterations: int) -> Array:
     positions, count = layout.positions, len(layout.order)
     pulls, pushes = np.zeros_like(positions), np.zeros_like(positions)
-    flat = [array.reshape(-1) for array in (positions, pulls, pushes)]
-    steps, gains = np.zeros_like(flat[0]), np.ones_like(flat[0])
+    flat = positions.ravel()
+    steps, gains = np.zeros_like(flat), np.ones_like(flat)
     room = Tree.with_room(count)
     sharpness = np.float32(SHARPNESS[layout.components] * max(FEW_POINTS / count, 1))
     early, nudge = iterations // 3, positions * (NUDGE / FIRST_SPREAD)
@@ -113,5 +113,5 @@ def _descend(layout: Layout, iterations: int) -> Array:
         layout.share(add_forces)
         exaggeration = EXAGGERATION if iteration < early else 1
         share = count / (exaggeration * max(totals.sum(), 1e-6))
-        step_with_gains(*flat, np.float32(share), steps, gains)
+        step_with_gains(flat, pulls.ravel(), pushes.ravel(), np.float32(share), steps, gains)
     return positions

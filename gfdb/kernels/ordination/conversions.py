@@ -1,6 +1,7 @@
 """Vectors of float32: to and from other types, from pairs in memory, and roughly to a power."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,10 @@ def aligned_zeros(*shape: int) -> Array:
     return zeros[first : first - LANES].reshape(shape)
 
 
-def _lanes(builder: Any, first: Any, second: Any, order: range) -> Any:
+def _lanes(builder: Any, vectors: Sequence[Any], order: range) -> Any:
+    """Some of the lanes of one or two vectors."""
     picks = ir.VectorType(ir.IntType(32), len(order))(list(order))
-    return builder.shuffle_vector(first, second, picks)
+    return builder.shuffle_vector(vectors[0], vectors[-1], picks)
 
 
 @intrinsic
@@ -37,7 +39,7 @@ def narrowed(typing: Any, low: Any, high: Any) -> Any:
     """Two vectors of float64 as one of float32."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fptrunc(_lanes(builder, *values, range(LANES)), _FLOATS.llvm)
+        return builder.fptrunc(_lanes(builder, values, range(LANES)), _FLOATS.llvm)
 
     return _FLOATS(low, high), emit
 
@@ -54,7 +56,7 @@ def rounded_pairs(typing: Any, low: Any, high: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         whole = [call_llvm(builder, "rint", _FLOATS.llvm, value) for value in values]
         integers = [builder.fptosi(value, _INTEGERS.llvm) for value in whole]
-        halves = builder.trunc(_lanes(builder, *integers, range(2 * LANES)), _HALVES.llvm)
+        halves = builder.trunc(_lanes(builder, integers, range(2 * LANES)), _HALVES.llvm)
         return builder.bitcast(halves, _INTEGERS.llvm)
 
     return _INTEGERS(low, high), emit
@@ -69,14 +71,14 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
         products = builder.mul(
             *(builder.sext(builder.bitcast(value, _HALVES.llvm), wide) for value in values)
         )
-        even, odd = (_lanes(builder, products, products, range(at, 2 * LANES, 2)) for at in (0, 1))
+        even, odd = (_lanes(builder, [products], range(at, 2 * LANES, 2)) for at in (0, 1))
         return builder.add(even, odd)
 
     return _INTEGERS(first, second), emit
 
 
 def _unpaired(context: Any, builder: Any, rows: Any) -> Any:
-    sides = [_lanes(builder, rows, rows, range(side, 2 * LANES, 2)) for side in (0, 1)]
+    sides = [_lanes(builder, [rows], range(side, 2 * LANES, 2)) for side in (0, 1)]
     return context.make_tuple(builder, _SIDES, sides)
 
 
