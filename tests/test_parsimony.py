@@ -240,6 +240,11 @@ def test_costs_as_people_save_them(tmp_path):
         ",a,c,g,u\r\na,0,2.5,1,2.5\r\nc,2.5,0,2.5,1\r\ng,1,2.5,0,2.5\r\nu,2.5,1,2.5,0\r\n"
     )
     assert score(tree, taxa, costs=square) == 4.5
+    square.write_text("A,C,G,base,note\n2.5,,,C,x\n1,2.5,,G,y\n2.5,1,2.5,T,z\n")
+    assert score(tree, taxa, costs=square) == 4.5
+    square.write_text("A, B, Cost\nA, C, 2.5\nA, G, one\n")
+    with pytest.raises(gfdb.TableError, match=r"found .*G.*one"):
+        score(tree, taxa, costs=square)
     pairs = ", ".join(f"('{a}', '{b}', 1.5)" for a, b in itertools.combinations("ACGT-", 2))
     triangle = gfdb.sql(f"FROM (VALUES {pairs}) AS pairs(a, b, cost)").pl()
     assert score(tree, taxa, costs=triangle) == 6

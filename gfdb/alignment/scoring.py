@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from decimal import Decimal
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -150,31 +149,44 @@ def _table_matrix(table: Table) -> tuple[str, Ints]:
 def letter_pairs(
     table: Table, column: str, wanted: str, is_fit: Callable[[float], bool]
 ) -> dict[tuple[str, str], float]:
-    """From rows of `a`, `b` and `column`, or a square table whose first column has the letters."""
-    columns = table.collect().to_pydict()
-    if {"a", "b", column} <= columns.keys():
-        cells = list(zip(columns["a"], columns["b"], columns[column], strict=True))
+    """From rows of `a`, `b` and `column`, or a square table with a column of letters."""
+    columns = {name.strip(): cells for name, cells in table.collect().to_pydict().items()}
+    named = {name.lower(): cells for name, cells in columns.items()}
+    if {"a", "b", column} <= named.keys():
+        rows = list(zip(named["a"], named["b"], named[column], strict=True))
     else:
-        first, *others = columns
-        cells = [
+        side = next((own for own in columns.values() if own and isinstance(own[0], str)), [])
+        rows = [
             (a, b, value)
-            for b in others
-            for a, value in zip(columns[first], columns[b], strict=True)
+            for b, cells in columns.items()
+            for a, value in zip(side, cells, strict=False)
+            if len(b) == 1 and cells is not side and value is not None
         ]
+    complaint = (
+        f"{table.label}: a matrix is square, or has the columns a, b and {column}, with one "
+        f"{wanted} for each pair of letters; found"
+    )
+    if not rows and any(columns.values()):
+        raise TableError(f"{complaint} the columns {listing(columns)}.")
     values: dict[tuple[str, str], float] = {}
-    for a, b, value in cells:
-        are_letters = all(
-            isinstance(one, str) and len(one) == 1 and one.isascii() for one in (a, b)
-        )
-        is_number = isinstance(value, int | float | Decimal) and is_fit(float(value))
-        if not (are_letters and is_number) or (
-            values.setdefault((a.upper(), b.upper()), float(value)) != float(value)
-        ):
-            raise TableError(
-                f"{table.label}: a matrix has the columns a, b and {column}, with one {wanted} for "
-                f"each pair of letters; found {excerpt((a, b, value))}."
-            )
+    for a, b, value in rows:
+        pair, number = (_letter(a), _letter(b)), _number(value)
+        if not (all(pair) and is_fit(number)) or values.setdefault(pair, number) != number:
+            raise TableError(f"{complaint} {excerpt((a, b, value))}.")
     return values
+
+
+def _letter(cell: object) -> str:
+    text = cell.strip() if isinstance(cell, str) else ""
+    return text.upper() if len(text) == 1 and text.isascii() else ""
+
+
+def _number(cell: object) -> float:
+    """One cell that is no number makes text of its whole column, and is the one to complain of."""
+    try:
+        return float(str(cell))
+    except ValueError:
+        return np.nan
 
 
 def square_of(values: dict[tuple[str, str], float], alphabet: str, complaint: str) -> Floats:
