@@ -155,7 +155,8 @@ def letter_pairs(
     if {"a", "b", column} <= named.keys():
         rows = list(zip(named["a"], named["b"], named[column], strict=True))
     else:
-        side = next((own for own in columns.values() if own and isinstance(own[0], str)), [])
+        texts = (cells for cells in columns.values() if cells and isinstance(cells[0], str))
+        side: list[object] = next(texts, [])
         rows = [
             (a, b, value)
             for b, cells in columns.items()
