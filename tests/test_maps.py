@@ -156,9 +156,9 @@ def test_labels_part_classes_that_overlap(values):
     labels = [None if item < 20 else values[own] for item, own in enumerate(classes)]
     sheet = points.select("item", kind=pl.Series(labels), other=1).reverse()
     assert purity(as_array(gfdb.umap(points)), classes) < 0.6
-    assert purity(as_array(gfdb.umap(points, sheet, label="kind"))[20:], classes[20:]) > 0.95
+    assert purity(as_array(gfdb.umap(points, labels=sheet, label="kind"))[20:], classes[20:]) > 0.95
     with pytest.raises(gfdb.TableError, match="p399"):
-        gfdb.umap(points, sheet[1:], label="kind")
+        gfdb.umap(points, labels=sheet[1:], label="kind")
 
 
 def test_quality_equals_scikit_learns_and_the_naive_scores():

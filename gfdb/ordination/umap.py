@@ -37,13 +37,13 @@ BYTES_PER_NEIGHBOR = 72
 @operation()
 def umap(
     points: DistancesOrPoints,
-    labels: Labels | None = None,
     *,
     components: Components = 2,
     neighbors: Count = 15,
     min_distance: Fraction = 0.1,
     iterations: Count = 300,
     metric: Metric = "euclidean",
+    labels: Labels | None = None,
     label: Label = None,
     label_weight: Annotated[float, Within(0, 0.9)] = 0.5,
     by: By = "sample",
