@@ -17,6 +17,7 @@ from sklearn import datasets, decomposition, discriminant_analysis, manifold, ne
 
 import gfdb
 from benchmarks.harness import WORK, Measured, race, run, speed, timed
+from gfdb.ordination.axes import oriented
 
 WRAPPER = 1 / 1.2
 GROUPS = 12
@@ -127,8 +128,9 @@ def linear() -> Iterator[Job]:
     )
 
     def network() -> float:
-        scores = decomposition.PCA(50).fit_transform(values)
-        unit = np.sqrt(scores.var(axis=0).sum())
+        # With the same signs, the same seed makes the same network.
+        scores = oriented(decomposition.PCA(50).fit_transform(values))
+        unit = np.sqrt(scores.var(axis=0, ddof=1).sum())
         model = neural_network.MLPRegressor(
             hidden_layer_sizes=(32, 2, 32),
             activation="tanh",

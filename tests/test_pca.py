@@ -25,6 +25,7 @@ def method(request, monkeypatch):
     """Takes a small matrix down each path of a large one."""
     monkeypatch.setattr(centering, "CELLS_PER_BLOCK", 4000)
     monkeypatch.setattr(centering, "ENTRIES_PER_BLOCK", 1500)
+    monkeypatch.setattr(centering, "ROUGH_ROWS", 20)
     monkeypatch.setattr(centering, "LEAST_CELLS_FOR_KERNELS", 0)
     if request.param in ("lanczos", "round trips"):
         monkeypatch.setattr(centering, "WIDEST_SUMMED", 50)

@@ -23,6 +23,7 @@ CELLS_PER_BLOCK = 1 << 18
 ENTRIES_PER_BLOCK = 1 << 20
 WIDEST_SUMMED = 1024  # wider cross products are too large for each block to have its own
 ROWS_PER_STRIP = 128
+ROUGH_ROWS = 1000
 LEAST_CELLS_FOR_KERNELS = 1 << 21  # fewer are not worth loading numba for
 DENSEST_FOR_KERNELS = 0.2  # above this, BLAS on filled blocks is faster
 CONSTANT = 1e-14  # a spread below this share of the mean is rounding
@@ -51,7 +52,9 @@ class Moments(NamedTuple):
 
 def column_moments(values: Any) -> Moments:
     height, width = values.shape
-    centers = np.asarray(values.sum(axis=0)) / height
+    # Rough centres will do, since the deviations from them are summed too.
+    some = values[:: 1 + height // ROUGH_ROWS] if isinstance(values, np.ndarray) else values
+    centers = np.asarray(some.sum(axis=0)) / some.shape[0]
     shifted = centered(values, centers)
     if shifted.is_thin:
         from gfdb.kernels.ordination.products import add_deviations
@@ -61,7 +64,6 @@ def column_moments(values: Any) -> Moments:
         sums, squares = stored[:, 1] - zeros * centers, stored[:, 2] + zeros * centers**2
     else:
         sums, squares = shifted.summed(lambda b: np.array([b.sum(0), np.einsum("ij,ij->j", b, b)]))
-    # The second pass also mends the first one's rounding.
     spreads = np.sqrt(np.maximum(squares - sums**2 / height, 0) / max(height - 1, 1))
     spreads[spreads <= CONSTANT * np.abs(centers)] = 0
     return Moments(centers + sums / height, spreads)
@@ -162,9 +164,10 @@ class Shifted:
         return int(entries * self.shape[0] // (self.values.size + self.shape[0]))
 
     def filled(self, rows: slice = slice(None)) -> Floats:
-        block, offsets = self.values[rows], np.dot(self.down[rows], self.across.T)
+        block, down = self.values[rows], self.down[rows]
         block = block if isinstance(block, np.ndarray) else block.toarray()
-        difference: Floats = np.subtract(block, offsets, out=offsets)
+        is_plain = down.shape[1] == 1 and (down == 1).all()  # which spares two passes
+        difference: Floats = block - (self.across.T if is_plain else np.dot(down, self.across.T))
         return difference
 
     def summed(self, work: Callable[[Floats], Floats], least_rows: int = 1) -> Floats:
@@ -176,8 +179,13 @@ class Shifted:
     def times(self, factor: Floats) -> Floats:
         factor = read_only(factor)
         if not self.is_thin:
-            parts = parallel_map(lambda rows: self.filled(rows) @ factor, self.blocks(64))
-            return np.concatenate(list(parts))
+            product = np.empty((self.shape[0], factor.shape[1]))
+
+            def multiply(rows: slice) -> None:
+                np.matmul(self.filled(rows), factor, out=product[rows])
+
+            for_each(multiply, self.blocks(64))
+            return product
         from gfdb.kernels.ordination.products import add_product
 
         stored, product = self.sparse_rows, self.down @ -(self.across.T @ factor)
