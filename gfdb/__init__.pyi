@@ -603,6 +603,36 @@ def kernel_pca(matrix: Any, *, components: int = 2, kernel: Literal['rbf', 'poly
 def kernel_pca(matrix: Any, *, components: int = 2, kernel: Literal['rbf', 'polynomial', 'cosine', 'linear'] = 'rbf', gamma: float | None = None, degree: int = 3, scale: bool = False, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _kernel_pca_LazyFrame:
     """Find principal components that may bend, through a kernel."""
 
+class _kmeans_DataFrame(NamedTuple):
+    clusters: DataFrame
+    centers: DataFrame
+    fit: DataFrame
+class _kmeans_LazyFrame(NamedTuple):
+    clusters: LazyFrame
+    centers: LazyFrame
+    fit: LazyFrame
+@overload
+def kmeans(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, metric: Literal['euclidean', 'cosine', 'correlation', 'spearman', 'aitchison'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _kmeans_DataFrame:
+    """Split items into k clusters, each around its mean."""
+@overload
+def kmeans(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, metric: Literal['euclidean', 'cosine', 'correlation', 'spearman', 'aitchison'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _kmeans_LazyFrame:
+    """Split items into k clusters, each around its mean."""
+
+class _kmedians_DataFrame(NamedTuple):
+    clusters: DataFrame
+    centers: DataFrame
+    fit: DataFrame
+class _kmedians_LazyFrame(NamedTuple):
+    clusters: LazyFrame
+    centers: LazyFrame
+    fit: LazyFrame
+@overload
+def kmedians(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _kmedians_DataFrame:
+    """Split items into k clusters, each around its median, which outliers hardly move."""
+@overload
+def kmedians(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _kmedians_LazyFrame:
+    """Split items into k clusters, each around its median, which outliers hardly move."""
+
 @overload
 def kmer(bases: Expr) -> Expr:
     """The canonical k-mer of 1 to 31 bases: either strand gives the same value."""

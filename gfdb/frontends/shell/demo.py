@@ -58,6 +58,7 @@ STUDY = {
     sum(value) FILTER (feature[5:]::INT % 3 = 1) AS axis_2
     FROM counts GROUP BY sample ORDER BY sample\"""",
         "gfdb pca study/counts --components 3 -o study/components",
+        "gfdb kmeans study/components --k 3 --output clusters -o study/clusters",
         "gfdb convert study/counts -o cells/matrix.mtx.gz",
         """gfdb sql --db study "CREATE TABLE notes AS SELECT sample,
     'A ' || type || ' cell, sorted on ' || batch || ' as ' || type AS text FROM sheet\"""",
