@@ -1,5 +1,6 @@
 """Distances of 200 bacterial genomes, against Mash, and of a matrix's rows, against scipy."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -53,7 +54,7 @@ def genome_row() -> str:
         lambda: run([*GFDB, "sequence-distances", genomes(), "-o", remove(WORK / "strains.phy")]),
         lambda: run(["mash", "triangle", "-p", THREADS, *files]),
     )
-    (WORK / "mash.phy").write_text(theirs.output)
+    (WORK / "mash.phy").write_text(re.sub(r"\S*/(\S+)\.fa", r"\1", theirs.output))
     mash, own = (gfdb.read_distances(WORK / name).collect() for name in ("mash.phy", "strains.phy"))
     shared = [1 / (2 * np.exp(21 * one["distance"].to_numpy()) - 1) for one in (mash, own)]
     error = np.sqrt((shared[1] + 1 / MASH_SIZE) * (1 - shared[1] + 1 / MASH_SIZE) / MASH_SIZE)
