@@ -31,6 +31,7 @@ JOBS = [
     "distance_accuracy",
     "ordination",
     "maps",
+    "networks",
 ]
 
 

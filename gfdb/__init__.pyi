@@ -146,11 +146,40 @@ def choose_k(sequences: Any, *, max_k: int | None = None, by: Literal['sample', 
     """Give the evidence for each k-mer length in each item, and mark the one that is `chosen`."""
 
 @overload
+def cliques(edges: Any, *, min_size: int = 3, max_cliques: int = 1000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """List the maximal cliques: groups whose nodes are all linked, and that no other could join."""
+@overload
+def cliques(edges: Any, *, min_size: int = 3, max_cliques: int = 1000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """List the maximal cliques: groups whose nodes are all linked, and that no other could join."""
+
+@overload
 def common_ancestor(tree: Any, *, names: str | Sequence[str], out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give a tree's row for the most recent common ancestor of some leaves."""
 @overload
 def common_ancestor(tree: Any, *, names: str | Sequence[str], out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give a tree's row for the most recent common ancestor of some leaves."""
+
+@overload
+def components(edges: Any, *, directed: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find the connected components, as clusters numbered from 1 by falling size."""
+@overload
+def components(edges: Any, *, directed: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find the connected components, as clusters numbered from 1 by falling size."""
+
+class _connectivity_DataFrame(NamedTuple):
+    connectivity: DataFrame
+    cut_nodes: DataFrame
+    cut_edges: DataFrame
+class _connectivity_LazyFrame(NamedTuple):
+    connectivity: LazyFrame
+    cut_nodes: LazyFrame
+    cut_edges: LazyFrame
+@overload
+def connectivity(edges: Any, *, source: str | None = None, target: str | None = None, directed: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> _connectivity_DataFrame:
+    """Find the fewest nodes, and the fewest edges, whose removal disconnects a network."""
+@overload
+def connectivity(edges: Any, *, source: str | None = None, target: str | None = None, directed: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> _connectivity_LazyFrame:
+    """Find the fewest nodes, and the fewest edges, whose removal disconnects a network."""
 
 @overload
 def consensus(mappings: Any, reference: Any, *, min_depth: int = 10, min_base_quality: int = 13, min_mapq: int = 0, merge_mates: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -223,6 +252,19 @@ def deconvolve(matrix: Any, profiles: Any | None = None, *, components: int = 2,
 @overload
 def deconvolve(matrix: Any, profiles: Any | None = None, *, components: int = 2, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _deconvolve_LazyFrame:
     """Find the proportions of cell types in mixed samples."""
+
+class _degree_distribution_DataFrame(NamedTuple):
+    distribution: DataFrame
+    fit: DataFrame
+class _degree_distribution_LazyFrame(NamedTuple):
+    distribution: LazyFrame
+    fit: LazyFrame
+@overload
+def degree_distribution(edges: Any, *, directed: bool = False, direction: Literal['both', 'out', 'in'] = 'both', min_degree: int | None = None, replicates: int = 100, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _degree_distribution_DataFrame:
+    """Count the nodes of each degree, and fit a power law to the tail."""
+@overload
+def degree_distribution(edges: Any, *, directed: bool = False, direction: Literal['both', 'out', 'in'] = 'both', min_degree: int | None = None, replicates: int = 100, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _degree_distribution_LazyFrame:
+    """Count the nodes of each degree, and fit a power law to the tail."""
 
 @overload
 def densify(matrix: Any, *, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -888,6 +930,26 @@ def neighbor_joining(distances: Any, *, negative_branches: Literal['zero', 'keep
 def neighbor_joining(distances: Any, *, negative_branches: Literal['zero', 'keep'] = 'zero', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Build an unrooted tree from distances by neighbour joining."""
 
+class _neighborhood_DataFrame(NamedTuple):
+    nodes: DataFrame
+    edges: DataFrame
+class _neighborhood_LazyFrame(NamedTuple):
+    nodes: LazyFrame
+    edges: LazyFrame
+@overload
+def neighborhood(edges: Any, *, nodes: str | Sequence[str], radius: float = 1, direction: Literal['both', 'out', 'in'] = 'both', length: str | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _neighborhood_DataFrame:
+    """Find the nodes within some distance of given ones, and the edges among them."""
+@overload
+def neighborhood(edges: Any, *, nodes: str | Sequence[str], radius: float = 1, direction: Literal['both', 'out', 'in'] = 'both', length: str | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _neighborhood_LazyFrame:
+    """Find the nodes within some distance of given ones, and the edges among them."""
+
+@overload
+def network_stats(edges: Any, *, directed: bool = False, length: str | None = None, sources: int | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Sum up a network: its order, size, density, clustering, path length and small-world index."""
+@overload
+def network_stats(edges: Any, *, directed: bool = False, length: str | None = None, sources: int | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Sum up a network: its order, size, density, clustering, path length and small-world index."""
+
 class _nmf_DataFrame(NamedTuple):
     scores: DataFrame
     loadings: DataFrame
@@ -902,6 +964,13 @@ def nmf(matrix: Any, *, components: int = 2, method: Literal['least_squares', 'p
 @overload
 def nmf(matrix: Any, *, components: int = 2, method: Literal['least_squares', 'poisson'] = 'least_squares', iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _nmf_LazyFrame:
     """Factor a matrix into non-negative scores and loadings."""
+
+@overload
+def node_stats(edges: Any, *, directed: bool = False, length: str | None = None, sources: int | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give each node's degree, clustering, betweenness and closeness, which show the hubs."""
+@overload
+def node_stats(edges: Any, *, directed: bool = False, length: str | None = None, sources: int | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give each node's degree, clustering, betweenness and closeness, which show the hubs."""
 
 @overload
 def normalize(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm', 'deseq', 'pooling', 'log1p', 'zscore', 'alr', 'clr', 'ilr'] = 'library_size', log: bool = False, total: float | None = None, lengths: Any | None = None, labels: Any | None = None, label: str | None = None, pseudocount: float | None = None, against: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -1138,6 +1207,13 @@ def robinson_foulds(tree: Any, other: Any, *, rooted: bool = False, out: _Path, 
     """Count the splits that only one of two trees has."""
 
 @overload
+def robustness(edges: Any, *, method: Literal['random', 'degree', 'betweenness'] | Sequence[Literal['random', 'degree', 'betweenness']] = ('random', 'degree'), replicates: int = 20, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the size of the largest component as random nodes, or hubs, are removed one by one."""
+@overload
+def robustness(edges: Any, *, method: Literal['random', 'degree', 'betweenness'] | Sequence[Literal['random', 'degree', 'betweenness']] = ('random', 'degree'), replicates: int = 20, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the size of the largest component as random nodes, or hubs, are removed one by one."""
+
+@overload
 def root_tree(tree: Any, *, outgroup: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Root a tree on an outgroup, or at the middle of its longest path."""
 @overload
@@ -1221,6 +1297,13 @@ def shared_kmers(kmers: Any, *, min_samples: int | None = None, min_count: int =
     """Give the k-mers that samples share, with the number of `samples` and their total `count`."""
 
 @overload
+def shortest_paths(edges: Any, *, source: str | Sequence[str] | None = None, target: str | Sequence[str] | None = None, directed: bool = False, length: str | None = None, paths: bool | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give the `distance` from `a` to `b` along the shortest path, and that path."""
+@overload
+def shortest_paths(edges: Any, *, source: str | Sequence[str] | None = None, target: str | Sequence[str] | None = None, directed: bool = False, length: str | None = None, paths: bool | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give the `distance` from `a` to `b` along the shortest path, and that path."""
+
+@overload
 def significant_components(matrix: Any, *, components: int | None = None, scale: bool = False, permutations: int = 99, alpha: float = 0.05, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Test each principal component against those of the matrix with every feature shuffled."""
 @overload
@@ -1254,6 +1337,13 @@ def simulate_genome(*, length: int = 100000, chromosomes: int = 1, gc: float = 0
 @overload
 def simulate_genome(*, length: int = 100000, chromosomes: int = 1, gc: float = 0.5, repeats: int = 0, repeat_length: int = 1000, repeat_copies: int = 3, repeat_divergence: float = 0.0, sample: str = 'genome', seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _simulate_genome_LazyFrame:
     """Make a random genome, and the table of where its repeats lie."""
+
+@overload
+def simulate_network(*, nodes: int = 100, method: Literal['random', 'small_world', 'preferential'] = 'random', degree: float = 4, rewiring: float = 0.1, directed: bool = False, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Make a random network without repeated edges, whose nodes are n1, n2 and so on."""
+@overload
+def simulate_network(*, nodes: int = 100, method: Literal['random', 'small_world', 'preferential'] = 'random', degree: float = 4, rewiring: float = 0.1, directed: bool = False, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Make a random network without repeated edges, whose nodes are n1, n2 and so on."""
 
 @overload
 def simulate_reads(sequences: Any, *, depth: float = 30.0, length: int | None = None, paired: bool | None = None, long: bool = False, insert_size: int = 400, insert_sd: int = 50, error_rate: float | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

@@ -46,6 +46,8 @@ _ENDS = [
     ),
 ]
 _WEIGHTS = ("weight", "weights", "strength", "combinedscore", "score", "similarity", "correlation")
+_OTHERS = {"item", "feature", *_WEIGHTS}
+NOT_NODES = ("sample", "row", "column_1", "")  # the last three are row numbers from R and pandas
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,9 @@ class Graph:
         from gfdb.core.sparse import csr
 
         return csr(self.starts, self.targets, self.weights, len(self))
+
+    def weighted(self, weights: Floats) -> "Graph":
+        return replace(self, weights=read_only(weights))
 
     def undirected(self) -> "Graph":
         if not self.directed:
@@ -178,12 +183,13 @@ def end_columns(table: Table) -> tuple[str, str]:
     """Where no names tell the ends, they are the first two columns, if those are of one type."""
     if named := named_ends(table.columns):
         return named
-    fields = [field for field in table.schema if field.name not in ("sample", "row")][:2]
-    types = [field.type for field in fields]
-    if len(types) == 2 and (types == [TEXT, TEXT] or all(map(pa.types.is_integer, types))):
-        first, second = (field.name for field in fields)
-        if first not in ("item", "feature") and not {_plain(first), _plain(second)} & {*_WEIGHTS}:
-            return first, second
+    fields = [field for field in table.schema if field.name not in NOT_NODES]
+    names, types = [field.name for field in fields[:2]], [field.type for field in fields[:2]]
+    # More columns of numbers, or a name before them, would be a matrix.
+    leading = [*table.schema.types[:1], *types]
+    are_numbers = 2 <= len(fields) <= 3 and all(map(pa.types.is_integer, leading))
+    if (types == [TEXT, TEXT] or are_numbers) and not {*map(_plain, names)} & _OTHERS:
+        return names[0], names[1]
     raise TableError(
         f"{table.label} has no columns a and b, as an edges table has, and does not start with two "
         f"columns of nodes. Its columns are {listing(table.columns, 12)}."
@@ -211,14 +217,18 @@ def load_lengths(table: Table, column: str, directed: bool) -> Graph:
     """A graph whose `weights` are this column's lengths: the least of repeats, and 0 is an edge."""
     names, first, second, lengths = _read(table, column, signed=False)
     graph = Graph.of(names, first, second, -lengths, directed)
-    return replace(graph, weights=read_only(-graph.weights), label=table.label)
+    return replace(graph.weighted(-graph.weights), label=table.label)
 
 
 def _read(table: Table, column: str | None, signed: bool) -> tuple[pa.Array, Array, Array, Floats]:
     ends = end_columns(table)
+    if column is not None and column not in table.columns:  # as in SQL, case does not matter
+        column = next((name for name in table.columns if name.lower() == column.lower()), column)
     if column is not None and (column not in table.columns or column in ends):
         hint = suggestion(column, table.columns) or f" It has {listing(table.columns, 12)}."
         raise TableError(f"{table.label} has no column of numbers named {column}.{hint}")
+    if column is not None and table.schema.field(column).type == TEXT:
+        raise TableError(f"{table.label}: column {column} must hold numbers, not text.")
     _refuse_several_samples(table)
     is_plain = (*ends, column) == COLUMNS
     rows = Triples(table if is_plain else _as_edges(table, ends, column), "edges", COLUMNS, True)

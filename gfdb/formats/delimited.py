@@ -5,6 +5,7 @@ import csv
 import functools
 import io
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from gfdb.core.nulls import skipping_nulls
 from gfdb.core.schemas import BLOB, KMER_COLUMNS, TEXT, known_columns
 from gfdb.core.table import Table
 from gfdb.formats.files import CSV, format_by_suffix, read_text, shown
-from gfdb.formats.grid import find_layout, line_of, read_cells
+from gfdb.formats.grid import Layout, find_layout, line_of, read_cells
 
 # A spreadsheet would run these as formulas; a lone sign, as for a strand, is harmless.
 _FORMULA = r"'*(?:[=@\t\r]|[+-].)"
@@ -83,14 +84,23 @@ def read_delimited(path: Path) -> Table:
     layout = find_layout(text, path)
     if len(layout.names) == 1 and re.fullmatch("[ACGTUN]{4,}", layout.names[0].upper()):
         layout = layout._replace(header_line=layout.header_line - 1, names=["sequence"])
-    cells = read_cells(text, layout, path)
+    return typed_table(read_cells(text, layout, path), text, layout, path)
+
+
+def typed_table(
+    cells: pa.Table, text: str, layout: Layout, path: Path, texts: Sequence[str] = ()
+) -> Table:
+    """The filled rows of a file's cells. The columns `texts` stay text, whatever they hold."""
     cells = cells.filter(functools.reduce(pc.or_, (column.is_valid() for column in cells.columns)))
     names = [
         name.lower() if name.lower() in known_columns() else name for name in cells.column_names
     ]
     columns = []
-    for name, values in zip(names, cells.columns, strict=True):
+    for name, given, values in zip(names, cells.column_names, cells.columns, strict=True):
         values = without_defusing(values, path)
+        if given in texts:
+            columns.append(pc.utf8_trim(values, " "))
+            continue
         try:
             columns.append(_typed(name, values.combine_chunks(), layout.separator))
         except _UnfitCellError as error:

@@ -34,7 +34,7 @@ def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Fo
     fitting = [format for format in READABLE if not kinds or format.kind in (None, *kinds)]
     files = find_files(sources, fitting)
     examples = {format_of(file): file for file in files}
-    if "matrix" in kinds:  # counts without a header start as BED does
+    if {"matrix", "edges"} & {*kinds}:  # counts or edges without a header start as BED does
         examples = {
             TSV if format == BED and not format_by_suffix(file) else format: file
             for format, file in examples.items()
@@ -56,6 +56,11 @@ def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
 
         return open_text(sources)
     format, files = resolve_paths(sources, kinds)
+    if "edges" in kinds and format in (CSV, TSV):
+        from gfdb.formats.edge_list import has_edge_header, read_edge_list
+
+        if "matrix" not in kinds or has_edge_header(files[0]):
+            return _concatenate(list(map(read_edge_list, files)), listing(sources, 2))
     if "matrix" in kinds and format in (CSV, TSV):
         from gfdb.formats.matrix import open_matrix
         from gfdb.formats.matrix_text import is_square, is_wide_text
