@@ -26,7 +26,7 @@ def rows() -> Iterator[str]:
     )
     edges, peer = _network(10_000, "small_world", 10)
     yield _row(
-        "All of `network_stats`, against the path length alone, 10,000 nodes, 50,000 edges",
+        "`network_stats`, against the path length alone, 10,000 nodes, 50,000 edges",
         lambda: gfdb.network_stats(edges)["path_length"].item(),
         peer.average_path_length,
     )
