@@ -27,6 +27,7 @@ JOBS = [
     "assembly_accuracy",
     "parsimony",
     "trees",
+    "coexpression",
     "distances",
     "distance_accuracy",
     "ordination",

@@ -1,4 +1,4 @@
-"""Neighbour joining against scikit-bio, its growth with the taxa, and UPGMA against fastcluster."""
+"""Neighbour joining against scikit-bio, its growth with the taxa, and linkage."""
 
 import math
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ STRAIN = "Escherichia_coli_strain_"
 def rows() -> Iterator[str]:
     yield from _against_scikit_bio()
     yield from _growth()
-    yield from _against_fastcluster()
+    yield from map(_against_fastcluster, ["average", "ward"])
 
 
 def _peer(*arguments: object) -> Measured:
@@ -66,16 +66,16 @@ def _growth() -> Iterator[str]:
     yield row(job, f"{times} s", "", "", result, "under 6 GB", size < 6)
 
 
-def _against_fastcluster() -> Iterator[str]:
+def _against_fastcluster(linkage: str) -> str:
     random = np.random.default_rng(0)
     points = random.normal(size=(POINTS, 50)) + random.normal(size=(20, 50))[np.arange(POINTS) % 20]
     np.save(WORK / "points.npy", points)
     table = pl.DataFrame(points, [f"axis_{n + 1}" for n in range(50)]).with_row_index("item")
+    cluster = partial(gfdb.hierarchical, table, linkage=linkage)
     theirs, ours = race(
-        partial(_peer, "average", "points.npy", "theirs.npy"),
-        partial(timed, partial(gfdb.upgma, table)),
+        partial(_peer, linkage, "points.npy", "theirs.npy"), partial(timed, cluster)
     )
     heights = np.load(WORK / "theirs.npy")[:, 2]
-    assert math.isclose(gfdb.upgma(table)["length"].sum(), (heights.sum() + heights[-1]) / 2)
-    job = f"UPGMA, {POINTS:,} points by 50, distances included"
-    yield speed(job, ours, "fastcluster", theirs, 2)
+    assert math.isclose(cluster()["length"].sum(), heights.sum() + heights[-1])
+    job = f"{linkage.title()} linkage, {POINTS:,} points by 50, distances included"
+    return speed(job, ours, "fastcluster", theirs, 2)

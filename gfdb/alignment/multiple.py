@@ -17,12 +17,14 @@ from gfdb.core.columns import as_text, from_rows, read_only, replace_column
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
 from gfdb.core.executor import parallel_map
+from gfdb.core.names import numbered
+from gfdb.core.pairs import Distances
 from gfdb.core.progress import tracked
 from gfdb.core.table import Sequences, Table
 from gfdb.kernels.alignment import pairwise
-from gfdb.kernels.alignment.guide_tree import average_linkage
 from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.arrays import Array, Bytes, Floats, Ints
+from gfdb.phylogeny.linkage import linkage_matrix
 
 MOST_SEQUENCES = 10_000  # the guide tree needs every distance
 MOST_SCORES = 1 << 27  # in one profile: kinds of column on one side, times columns on the other
@@ -133,20 +135,24 @@ def _progressive(sequences: list[Bytes], distances: Floats, model: Model) -> Byt
     groups: dict[int, Group] = {}
 
     def group(item: int) -> Group:
-        letters = sequences[item]
-        return groups.pop(item, None) or Group(
-            [item], [np.arange(len(letters))], one_hot[codes[letters]]
-        )
+        if item in groups:
+            return groups.pop(item)
+        return Group([item], [np.arange(len(sequences[item]))], one_hot[codes[sequences[item]]])
 
     # Merges of one depth do not depend on each other, and so run side by side.
-    depths, rounds = np.zeros(len(sequences), int), dict[int, list[Ints]]()
-    for merge in average_linkage(distances):
-        depths[merge[0]] = depths[merge].max() + 1
-        rounds.setdefault(depths[merge[0]], []).append(merge)
-    for _, merges in tracked(sorted(rounds.items()), "aligning groups", len(rounds)):
-        joined = parallel_map(lambda merge: _join(group(merge[0]), group(merge[1]), model), merges)
-        groups.update(zip([merge[0] for merge in merges], list(joined), strict=True))
-    whole = group(0)
+    count = len(sequences)
+    pairs = Distances(numbered(count), distances[np.triu_indices(count, 1)].astype(np.float64))
+    merges = (
+        linkage_matrix(pairs, "average", overwrite=True)[:, :2].astype(int) if count > 1 else []
+    )
+    depths, rounds = np.zeros(2 * count, int), dict[int, dict[int, Ints]]()
+    for node, merge in enumerate(merges, count):
+        depths[node] = depths[merge].max() + 1
+        rounds.setdefault(depths[node], {})[node] = merge
+    for _, due in tracked(sorted(rounds.items()), "aligning groups", len(rounds)):
+        joined = parallel_map(lambda two: _join(group(two[0]), group(two[1]), model), due.values())
+        groups.update(zip(due, list(joined), strict=True))
+    whole = group(2 * count - 2)
     aligned = np.full((len(sequences), len(whole.shares)), GAP, np.uint8)
     for member, places in zip(whole.members, whole.places, strict=True):
         aligned[member, places] = sequences[member]

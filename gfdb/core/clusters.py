@@ -17,10 +17,15 @@ def size_order(labels: Array) -> Ints:
     return ordered[ordered != NOISE]
 
 
+def ranked(labels: Array) -> Ints:
+    """The labels as their places in `size_order`; NOISE stays."""
+    order = size_order(labels)
+    places = np.full(order.max(initial=0) + 2, NOISE)  # the last is for NOISE
+    places[order] = np.arange(len(order))
+    return places[labels]
+
+
 def clusters_table(items: pa.Array, labels: Array, **further: Floats) -> Table:
     """`labels` are from 0, or NOISE. Cluster `n` is the label `size_order(labels)[n - 1]`."""
-    order = size_order(labels)
-    numbers = np.zeros(order.max(initial=0) + 2, np.int64)  # the last is for NOISE
-    numbers[order] = np.arange(1, len(order) + 1)
-    columns = {"item": items, "cluster": from_numbers(numbers[labels], labels != NOISE)}
+    columns = {"item": items, "cluster": from_numbers(ranked(labels) + 1, labels != NOISE)}
     return Table.of(columns | {name: from_floats(values) for name, values in further.items()})

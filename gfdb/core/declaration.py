@@ -47,7 +47,8 @@ class Declaration:
 
     @functools.cached_property
     def parameters(self) -> dict[str, Parameter]:
-        lines = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", self._sections["Args"], re.MULTILINE)
+        described = self._sections.get("Args", "")
+        lines = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", described, re.MULTILINE)
         about = {name: " ".join(text.split()) for name, text in lines}
         return {
             name: Parameter.declared(parameter, about.get(name))

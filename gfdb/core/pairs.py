@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import from_numbers, read_only
+from gfdb.core.columns import from_floats, read_only
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.executor import for_each
 from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller, Triples
-from gfdb.core.schemas import kinds
+from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, Held, Table
 from gfdb.kernels.arrays import Floats, Ints
 
@@ -134,12 +134,20 @@ def _no_distance(label: str, pair: str) -> TableError:
 
 def distances_table(distances: Distances) -> Table:
     """Each pair once. The next operation takes the array itself."""
-    return Table(kinds()["distances"].schema, _Pairs(distances), is_cheap=True)
+    return pairs_table(distances, "distance")
+
+
+def pairs_table(pairs: Distances, column: str, complement: str | None = None) -> Table:
+    """Any number for each pair, with NULL for NaN; and one minus it, if that has a name."""
+    numbers = dict.fromkeys(filter(None, [column, complement]), pa.float64())
+    schema = pa.schema({"a": TEXT, "b": TEXT} | numbers)
+    return Table(schema, _Pairs(pairs, schema.names), is_cheap=True)
 
 
 @dataclass(frozen=True)
 class _Pairs(Held):
     distances: Distances
+    columns: list[str]
 
     @property
     def size(self) -> int:
@@ -153,4 +161,6 @@ class _Pairs(Held):
             first = np.repeat(rows, count - 1 - rows)
             second = np.concatenate([np.arange(row + 1, count) for row in rows])
             values = self.distances.condensed[starts[start] :][: len(first)]
-            yield pa.record_batch([spell(first), spell(second), from_numbers(values)], COLUMNS)
+            numbers = [values, 1 - values] if self.columns[3:] else [values]
+            arrays = [spell(first), spell(second), *map(from_floats, numbers)]
+            yield pa.record_batch(arrays, self.columns)

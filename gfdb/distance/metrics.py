@@ -68,10 +68,10 @@ class Points:
         return self.recipe.finish(dense_sums(*sides, self.recipe.core), totals)
 
 
-def all_pairs(count: int, between: Callable[[slice, slice], Floats]) -> Floats:
+def all_pairs(count: int, between: Callable[[slice, slice], Floats], step: int = 0) -> Floats:
     """A condensed array, from the values of each strip of items with the items from there on."""
     condensed, starts = empty_pairs(count), row_starts(count)
-    step = min(STRIP_ROWS, 16 * (count // (64 * thread_count()) + 1))
+    step = step or min(STRIP_ROWS, 16 * (count // (64 * thread_count()) + 1))
 
     def fill(top: int) -> None:
         strip = between(slice(top, min(top + step, count - 1)), slice(top, count))

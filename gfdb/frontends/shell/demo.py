@@ -63,6 +63,10 @@ STUDY = {
         """gfdb sql --db study "CREATE TABLE notes AS SELECT sample,
     'A ' || type || ' cell, sorted on ' || batch || ' as ' || type AS text FROM sheet\"""",
     ],
+    "Find the genes that rise and fall together": [
+        """gfdb sql --db study "CREATE TABLE modules AS
+    FROM wgcna(counts, power := 6, min_module_size := 5)\"""",
+    ],
     "Link the cells in a network, mostly within their types": [
         """gfdb sql --db study "CREATE TABLE edges AS SELECT 'cell' || m AS a, 'cell' || n AS b,
     (1 + m * n % 4) / 4 AS weight FROM range(1, 61) AS ones(m), range(1, 61) AS others(n)

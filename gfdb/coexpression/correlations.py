@@ -1,0 +1,107 @@
+"""Pearson's correlation, over the values that both sides have."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from gfdb.core.declaration import operation
+from gfdb.core.executor import library_threads
+from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matrix
+from gfdb.core.pairs import Distances, pairs_table
+from gfdb.core.parameters import About
+from gfdb.core.table import Table
+from gfdb.distance.metrics import all_pairs
+from gfdb.expression.checks import finite
+from gfdb.kernels.arrays import Flags, Floats
+
+Expression = Annotated[MatrixTable, About("Normalised values, best on a log scale.")]
+
+STRIP_ROWS = 64  # so that a strip of correlations stays in the cache
+ROUNDING = 1e-12  # a share of a row's variance below which the rest counts as constant
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Rows with mean 0 and length 1, and 0 where `missing`. A constant row is all 0."""
+
+    rows: Floats
+    missing: Flags
+
+    @classmethod
+    def of(cls, values: Floats) -> "Profiles":
+        missing = np.isnan(values)
+        # From one of its own values, so that a constant row gives zeros without rounding.
+        rows = np.where(missing, 0, values - np.fmax.reduce(values, axis=1, keepdims=True))
+        means = rows.sum(axis=1) / np.maximum((~missing).sum(axis=1), 1)
+        rows = np.where(missing, 0, rows - means[:, None])
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        return cls(rows / np.where(lengths > 0, lengths, 1), missing)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Any) -> "Profiles":
+        return Profiles(self.rows[chosen], self.missing[chosen])
+
+    @property
+    def varies(self) -> Flags:
+        return np.asarray(self.rows.any(axis=1))
+
+    def shared_counts(self, other: "Profiles") -> Floats:
+        """For each two rows, how many values both have."""
+        counts: Floats = (~self.missing).astype(np.float32) @ (~other.missing).T.astype(np.float32)
+        return counts
+
+    def correlations(self, other: "Profiles") -> Floats:
+        """Of each row with each of the other's; NaN if one is constant where both have values."""
+        products: Floats = self.rows @ other.rows.T
+        if self.missing.any() or other.missing.any():
+            counts = np.maximum(self.shared_counts(other), 1)
+            sums, squares = self._moments_without(other.missing)
+            other_sums, other_squares = other._moments_without(self.missing)
+            sums, squares = sums.T, squares.T
+            products -= sums * other_sums / counts
+            spreads = squares - sums**2 / counts, other_squares - other_sums**2 / counts
+            scales = spreads[0] * spreads[1]
+            scales[np.minimum(*spreads) < ROUNDING] = np.nan
+            products /= np.sqrt(scales, out=scales)
+        products[~self.varies], products[:, ~other.varies] = np.nan, np.nan
+        return np.clip(products, -1, 1, out=products)
+
+    def _moments_without(self, missing: Flags) -> tuple[Floats, Floats]:
+        """Patterns by rows: a row's sum, and sum of squares, without a pattern's places."""
+        from scipy.sparse import csr_array
+
+        left_out, columns = csr_array(missing), np.ascontiguousarray(self.rows.T)
+        return left_out @ -columns, 1 - left_out @ columns**2
+
+
+def load_profiles(table: Table, by: str, rows: Rows, columns: Columns) -> tuple[Matrix, Profiles]:
+    """The matrix with the chosen side as its items, and their profiles."""
+    matrix = finite(load_matrix(table, rows, columns)).by(by).at_least(1, 3)
+    return matrix, Profiles.of(matrix.dense())
+
+
+@operation()
+def correlation(
+    matrix: Expression, *, by: By = "feature", rows: Rows = None, columns: Columns = None
+) -> Table:
+    """Give Pearson's correlation of each two features, over the samples that have both.
+
+    It is NULL where one of the two is constant.
+
+    Example:
+        correlation(counts)
+    """
+    return pairs_table(all_correlations(matrix, by, rows, columns), "correlation")
+
+
+def all_correlations(table: Table, by: str, rows: Rows, columns: Columns) -> Distances:
+    matrix, profiles = load_profiles(table, by, rows, columns)
+
+    def between(first: slice, second: slice) -> Floats:
+        return profiles[first].correlations(profiles[second])
+
+    with library_threads(1):
+        return Distances(matrix.items, all_pairs(len(profiles), between, STRIP_ROWS), matrix.label)
