@@ -26,6 +26,13 @@ def add_sam_header(mappings: Any, reference: Any, *, out: _Path, overwrite: bool
     """Give mappings the SAM header that a frame or a query has dropped, as export needs it."""
 
 @overload
+def adjacency(correlations: Any, *, power: float | None = None, threshold: float | None = None, signed: bool = False, by: Literal['sample', 'feature'] = 'feature', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Turn correlations into the edges of a network, softly by a power or by a hard threshold."""
+@overload
+def adjacency(correlations: Any, *, power: float | None = None, threshold: float | None = None, signed: bool = False, by: Literal['sample', 'feature'] = 'feature', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Turn correlations into the edges of a network, softly by a power or by a hard threshold."""
+
+@overload
 def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, best: int | None = None, cigar: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find the best alignment of each pair of a query and a target."""
 @overload
@@ -195,6 +202,13 @@ def consensus_tree(trees: Any, *, min_support: float = 50, rooted: bool = False,
 def consensus_tree(trees: Any, *, min_support: float = 50, rooted: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Make the tree of the splits that most of some trees have."""
 
+@overload
+def correlation(matrix: Any, *, by: Literal['sample', 'feature'] = 'feature', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give Pearson's correlation of each two features, over the samples that have both."""
+@overload
+def correlation(matrix: Any, *, by: Literal['sample', 'feature'] = 'feature', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give Pearson's correlation of each two features, over the samples that have both."""
+
 class _count_features_DataFrame(NamedTuple):
     counts: DataFrame
     summary: DataFrame
@@ -228,6 +242,13 @@ def coverage(mappings: Any, reference: Any | None = None, features: Any | None =
 @overload
 def coverage(mappings: Any, reference: Any | None = None, features: Any | None = None, *, window_size: int | None = None, min_depth: int = 1, min_mapq: int = 0, merge_mates: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give the breadth and mean depth of each reference sequence, window or feature."""
+
+@overload
+def cut_tree(tree: Any, points: Any | None = None, *, k: int | None = None, height: float | None = None, min_size: int = 20, deep_split: int = 2, pam: bool = True, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Cut a tree into clusters: `k` of them, at a `height`, or by the shapes of its branches."""
+@overload
+def cut_tree(tree: Any, points: Any | None = None, *, k: int | None = None, height: float | None = None, min_size: int = 20, deep_split: int = 2, pam: bool = True, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Cut a tree into clusters: `k` of them, at a `height`, or by the shapes of its branches."""
 
 @overload
 def de_bruijn_graph(kmers: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -303,6 +324,21 @@ def edit_distance(a: Series, b: Any, max_distance: int | None = None) -> Series:
 @overload
 def edit_distance(a: Any, b: Any, max_distance: int | None = None) -> Any:
     """The fewest substitutions, insertions and deletions between two sequences, case aside."""
+
+class _eigengenes_DataFrame(NamedTuple):
+    eigengenes: DataFrame
+    membership: DataFrame
+    variance: DataFrame
+class _eigengenes_LazyFrame(NamedTuple):
+    eigengenes: LazyFrame
+    membership: LazyFrame
+    variance: LazyFrame
+@overload
+def eigengenes(matrix: Any, modules: Any, *, label: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _eigengenes_DataFrame:
+    """Sum up each module by the first principal component of its standardised features."""
+@overload
+def eigengenes(matrix: Any, modules: Any, *, label: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _eigengenes_LazyFrame:
+    """Sum up each module by the first principal component of its standardised features."""
 
 @overload
 def embedding_quality(points: Any, embedding: Any, *, neighbors: int | None = None, max_items: int = 5000, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -455,6 +491,13 @@ def hamming_distance(a: Series, b: Any) -> Series:
 @overload
 def hamming_distance(a: Any, b: Any) -> Any:
     """The number of positions at which two equally long sequences differ, case aside."""
+
+@overload
+def hierarchical(points: Any, *, linkage: Literal['single', 'complete', 'average', 'weighted', 'ward', 'centroid', 'median'] = 'average', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Cluster items into a tree, by merging the two closest clusters again and again."""
+@overload
+def hierarchical(points: Any, *, linkage: Literal['single', 'complete', 'average', 'weighted', 'ward', 'centroid', 'median'] = 'average', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Cluster items into a tree, by merging the two closest clusters again and again."""
 
 class _ica_DataFrame(NamedTuple):
     scores: DataFrame
@@ -903,6 +946,20 @@ def mean_quality(quality: Series) -> Series:
 def mean_quality(quality: Any) -> Any:
     """The Phred value of a read's mean error probability."""
 
+@overload
+def merge_modules(matrix: Any, modules: Any, *, merge_height: float = 0.25, label: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Merge modules whose eigengenes are alike, by average linkage, until no more merge."""
+@overload
+def merge_modules(matrix: Any, modules: Any, *, merge_height: float = 0.25, label: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Merge modules whose eigengenes are alike, by average linkage, until no more merge."""
+
+@overload
+def module_traits(eigengenes: Any, traits: Any, *, label: str | Sequence[str] | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Correlate each module's eigengene with each trait of the samples."""
+@overload
+def module_traits(eigengenes: Any, traits: Any, *, label: str | Sequence[str] | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Correlate each module's eigengene with each trait of the samples."""
+
 class _mutate_DataFrame(NamedTuple):
     sequences: DataFrame
     variants: DataFrame
@@ -1244,6 +1301,13 @@ def sammon(distances: Any, *, components: int = 2, metric: Literal['euclidean', 
     """Place items so that their distances are kept, the short ones above all: Sammon's mapping."""
 
 @overload
+def scale_free_fit(matrix: Any, *, powers: float | Sequence[float] = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 20), signed: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Tell for each power how well the features' network follows a power law."""
+@overload
+def scale_free_fit(matrix: Any, *, powers: float | Sequence[float] = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 20), signed: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Tell for each power how well the features' network follows a power law."""
+
+@overload
 def screen(samples: Any, references: Any, *, k: int | None = None, min_count: int = 1, by: Literal['sample', 'sequence'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give how much of each reference each sample contains: its species, and its contaminants."""
 @overload
@@ -1405,6 +1469,13 @@ def suffix_tree(sequences: Any, *, compact: bool = True, max_label: int = 50, ig
     """Give the suffix tree of some sequences, a row per node, in preorder from the root."""
 
 @overload
+def topological_overlap(edges: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Give each two nodes' share of neighbours in common, as a `weight` and as a `distance`."""
+@overload
+def topological_overlap(edges: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Give each two nodes' share of neighbours in common, as a `weight` and as a `distance`."""
+
+@overload
 def transcribe(sequence: Expr) -> Expr:
     """The RNA of a coding strand: T becomes U."""
 @overload
@@ -1491,6 +1562,23 @@ def variable_features(matrix: Any, *, top: int = 2000, method: Literal['dispersi
 @overload
 def variable_features(matrix: Any, *, top: int = 2000, method: Literal['dispersion', 'variance'] | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _variable_features_LazyFrame:
     """Keep the features of a matrix that vary most."""
+
+class _wgcna_DataFrame(NamedTuple):
+    modules: DataFrame
+    eigengenes: DataFrame
+    membership: DataFrame
+    tree: DataFrame
+class _wgcna_LazyFrame(NamedTuple):
+    modules: LazyFrame
+    eigengenes: LazyFrame
+    membership: LazyFrame
+    tree: LazyFrame
+@overload
+def wgcna(matrix: Any, *, power: float | None = None, min_module_size: int = 30, merge_height: float = 0.25, deep_split: int = 2, signed: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _wgcna_DataFrame:
+    """Find modules of features that rise and fall together, by WGCNA."""
+@overload
+def wgcna(matrix: Any, *, power: float | None = None, min_module_size: int = 30, merge_height: float = 0.25, deep_split: int = 2, signed: bool = False, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _wgcna_LazyFrame:
+    """Find modules of features that rise and fall together, by WGCNA."""
 
 @overload
 def wide_matrix(matrix: Any, *, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from gfdb.core.columns import read_only
 from gfdb.core.declaration import operation
 from gfdb.core.executor import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matrix
@@ -14,11 +15,11 @@ from gfdb.core.table import Table
 from gfdb.distance.metrics import all_pairs
 from gfdb.expression.checks import finite
 from gfdb.kernels.arrays import Flags, Floats
+from gfdb.kernels.coexpression.missing import correct_for_missing
 
 Expression = Annotated[MatrixTable, About("Normalised values, best on a log scale.")]
 
 STRIP_ROWS = 64  # so that a strip of correlations stays in the cache
-ROUNDING = 1e-12  # a share of a row's variance below which the rest counts as constant
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Profiles:
 
     rows: Floats
     missing: Flags
+    varies: Flags
 
     @classmethod
     def of(cls, values: Floats) -> "Profiles":
@@ -36,17 +38,13 @@ class Profiles:
         means = rows.sum(axis=1) / np.maximum((~missing).sum(axis=1), 1)
         rows = np.where(missing, 0, rows - means[:, None])
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-        return cls(rows / np.where(lengths > 0, lengths, 1), missing)
+        return cls(rows / np.where(lengths > 0, lengths, 1), missing, lengths[:, 0] > 0)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: Any) -> "Profiles":
-        return Profiles(self.rows[chosen], self.missing[chosen])
-
-    @property
-    def varies(self) -> Flags:
-        return np.asarray(self.rows.any(axis=1))
+        return Profiles(self.rows[chosen], self.missing[chosen], self.varies[chosen])
 
     def shared_counts(self, other: "Profiles") -> Floats:
         """For each two rows, how many values both have."""
@@ -57,24 +55,10 @@ class Profiles:
         """Of each row with each of the other's; NaN if one is constant where both have values."""
         products: Floats = self.rows @ other.rows.T
         if self.missing.any() or other.missing.any():
-            counts = np.maximum(self.shared_counts(other), 1)
-            sums, squares = self._moments_without(other.missing)
-            other_sums, other_squares = other._moments_without(self.missing)
-            sums, squares = sums.T, squares.T
-            products -= sums * other_sums / counts
-            spreads = squares - sums**2 / counts, other_squares - other_sums**2 / counts
-            scales = spreads[0] * spreads[1]
-            scales[np.minimum(*spreads) < ROUNDING] = np.nan
-            products /= np.sqrt(scales, out=scales)
+            sides = map(read_only, (self.rows, self.missing, other.rows))
+            correct_for_missing(products, *sides, np.flatnonzero(other.missing))
         products[~self.varies], products[:, ~other.varies] = np.nan, np.nan
         return np.clip(products, -1, 1, out=products)
-
-    def _moments_without(self, missing: Flags) -> tuple[Floats, Floats]:
-        """Patterns by rows: a row's sum, and sum of squares, without a pattern's places."""
-        from scipy.sparse import csr_array
-
-        left_out, columns = csr_array(missing), np.ascontiguousarray(self.rows.T)
-        return left_out @ -columns, 1 - left_out @ columns**2
 
 
 def load_profiles(table: Table, by: str, rows: Rows, columns: Columns) -> tuple[Matrix, Profiles]:

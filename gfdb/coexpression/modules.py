@@ -12,7 +12,7 @@ from gfdb.core.clusters import NOISE, clusters_table
 from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
-from gfdb.core.executor import library_threads
+from gfdb.core.executor import library_threads, parallel_map
 from gfdb.core.labels import NO_CLASS, Classes, Label, LabelColumn, Labels, load_label, load_labels
 from gfdb.core.matrices import Columns, Matrix, MatrixTable, Rows, matrix_table
 from gfdb.core.names import Speller, numbered
@@ -95,8 +95,9 @@ def _crossed(outer: str, first: pa.Array, inner: str, second: pa.Array) -> dict[
 
 def eigengenes_of(profiles: Profiles, labels: Ints) -> Floats:
     """A row for each label from 0 on, all of which must occur."""
+    modules = (profiles[labels == label] for label in range(labels.max() + 1))
     with library_threads(1):
-        found = [_eigengene(profiles[labels == label]) for label in range(labels.max() + 1)]
+        found = list(parallel_map(_eigengene, modules))
     return np.reshape(found, (-1, profiles.rows.shape[1]))
 
 

@@ -14,7 +14,7 @@ def size_order(labels: Array) -> Ints:
     """The labels that occur, but for NOISE: largest group first, and of equal ones the earliest."""
     found, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
     ordered: Ints = found[np.lexsort((firsts, -sizes))].astype(np.int64)
-    return ordered[ordered != NOISE]
+    return ordered[np.not_equal(ordered, NOISE)]
 
 
 def ranked(labels: Array) -> Ints:
