@@ -140,11 +140,10 @@ def _progressive(sequences: list[Bytes], distances: Floats, model: Model) -> Byt
         return Group([item], [np.arange(len(sequences[item]))], one_hot[codes[sequences[item]]])
 
     # Merges of one depth do not depend on each other, and so run side by side.
-    count = len(sequences)
-    pairs = Distances(numbered(count), distances[np.triu_indices(count, 1)].astype(np.float64))
-    merges = (
-        linkage_matrix(pairs, "average", overwrite=True)[:, :2].astype(int) if count > 1 else []
-    )
+    count, merges = len(sequences), np.empty((0, 2), int)
+    if count > 1:
+        pairs = Distances(numbered(count), distances[np.triu_indices(count, 1)].astype(float))
+        merges = linkage_matrix(pairs, "average", overwrite=True)[:, :2].astype(int)
     depths, rounds = np.zeros(2 * count, int), dict[int, dict[int, Ints]]()
     for node, merge in enumerate(merges, count):
         depths[node] = depths[merge].max() + 1

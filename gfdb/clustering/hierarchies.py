@@ -115,7 +115,7 @@ def subtrees(tree: Tree, is_cut: Flags) -> Ints:
 
 
 def _above(heights: Floats, height: float) -> Flags:
-    return heights > height + ROUNDING * heights[0]
+    return heights > height + ROUNDING * float(heights[0])
 
 
 def _highest(tree: Tree, heights: Floats, k: int) -> Flags:

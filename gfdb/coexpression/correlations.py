@@ -14,7 +14,7 @@ from gfdb.core.parameters import About
 from gfdb.core.table import Table
 from gfdb.distance.metrics import all_pairs
 from gfdb.expression.checks import finite
-from gfdb.kernels.arrays import Flags, Floats
+from gfdb.kernels.arrays import Flags, Floats, Ints
 from gfdb.kernels.coexpression.missing import correct_for_missing
 
 Expression = Annotated[MatrixTable, About("Normalised values, best on a log scale.")]
@@ -46,17 +46,18 @@ class Profiles:
     def __getitem__(self, chosen: Any) -> "Profiles":
         return Profiles(self.rows[chosen], self.missing[chosen], self.varies[chosen])
 
-    def shared_counts(self, other: "Profiles") -> Floats:
+    def shared_counts(self, other: "Profiles") -> Ints:
         """For each two rows, how many values both have."""
-        counts: Floats = (~self.missing).astype(np.float32) @ (~other.missing).T.astype(np.float32)
-        return counts
+        return (~self.missing).astype(np.int64) @ (~other.missing).T.astype(np.int64)
 
     def correlations(self, other: "Profiles") -> Floats:
         """Of each row with each of the other's; NaN if one is constant where both have values."""
         products: Floats = self.rows @ other.rows.T
         if self.missing.any() or other.missing.any():
-            sides = map(read_only, (self.rows, self.missing, other.rows))
-            correct_for_missing(products, *sides, np.flatnonzero(other.missing))
+            own = read_only(self.rows), read_only(self.missing)
+            correct_for_missing(
+                products, *own, read_only(other.rows), np.flatnonzero(other.missing)
+            )
         products[~self.varies], products[:, ~other.varies] = np.nan, np.nan
         return np.clip(products, -1, 1, out=products)
 

@@ -94,7 +94,7 @@ def _crossed(outer: str, first: pa.Array, inner: str, second: pa.Array) -> dict[
 
 
 def eigengenes_of(profiles: Profiles, labels: Ints) -> Floats:
-    """A row for each label from 0 on, all of which must occur."""
+    """A row of mean 0 and length 1 for each label from 0 on, all of which must occur."""
     modules = (profiles[labels == label] for label in range(labels.max() + 1))
     with library_threads(1):
         found = list(parallel_map(_eigengene, modules))
@@ -140,7 +140,8 @@ def merge_modules(
 
 def merged(profiles: Profiles, labels: Ints, merge_height: float) -> Ints:
     while (count := labels.max() + 1) > 1:
-        apart = 1 - np.corrcoef(eigengenes_of(profiles, labels))[np.triu_indices(count, 1)]
+        summaries = eigengenes_of(profiles, labels)
+        apart = 1 - (summaries @ summaries.T)[np.triu_indices(count, 1)]
         distances = Distances(numbered(count), apart.clip(0))
         tree = dendrogram(distances.names, linkage_matrix(distances, "average"))
         groups = subtrees(tree, heights_of(tree) > merge_height)
@@ -186,7 +187,7 @@ def module_traits(
     q_values[is_known] = benjamini_hochberg(p_values[is_known])
     return Table.of(
         _crossed("module", matrix.items, "trait", pa.array(list(terms), TEXT))
-        | {"correlation": from_floats(found), "samples": from_numbers(counts.astype(np.int64))}
+        | {"correlation": from_floats(found), "samples": from_numbers(counts)}
         | {"p_value": from_floats(p_values), "q_value": from_floats(q_values)}
     )
 

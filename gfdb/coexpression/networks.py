@@ -131,9 +131,13 @@ def fits_by_power(profiles: Profiles, powers: Sequence[float], signed: bool) -> 
     with library_threads(1):
         degrees = np.asarray(sum(parallel_map(strip_sums, range(0, len(profiles), STRIP_ROWS))))
     fits, slopes = np.transpose([_power_law(own) for own in degrees])
-    summaries = {"mean": np.mean, "median": np.median, "max": np.max}
-    return {"power": rising, "fit": fits, "slope": slopes} | {
-        f"{name}_connectivity": summary(degrees, axis=1) for name, summary in summaries.items()
+    return {
+        "power": rising,
+        "fit": fits,
+        "slope": slopes,
+        "mean_connectivity": degrees.mean(axis=1),
+        "median_connectivity": np.median(degrees, axis=1),
+        "max_connectivity": degrees.max(axis=1),
     }
 
 
