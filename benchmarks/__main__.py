@@ -30,6 +30,8 @@ JOBS = [
     "coexpression",
     "distances",
     "distance_accuracy",
+    "expression",
+    "single_cell",
     "ordination",
     "maps",
     "networks",

@@ -233,7 +233,8 @@ def test_both_10x_hdf5_layouts(group):
         for name, texts in (names | {"barcodes": ["b", "a"]}).items():
             file[f"{group}/{name}"] = np.array(texts, "S")
         for name, numbers in {"data": [2, 4, 7], "indices": [1, 0, 1], "indptr": [0, 2, 3]}.items():
-            file[f"{group}/{name}"] = numbers
+            packing = {"compression": "gzip", "shuffle": group == "matrix", "chunks": (2,)}
+            file.create_dataset(f"{group}/{name}", data=numbers, **packing)
     assert cells(gfdb.read_matrix("m.h5")) == CLEAN | {("g1", "a"): 7}
     assert cells(gfdb.read_matrix("m.h5", names="symbol"))["B", "b"] == 4
     with h5py.File("m.h5", "a") as file:

@@ -43,8 +43,11 @@ def shares(sizes: Array, per_thread: int = PIECES_PER_THREAD) -> list[slice]:
     return list(map(slice, bounds, bounds[1:]))
 
 
-def rearranged(sparse: Any, rows: Ints, columns: Ints) -> Any:
-    """`sparse[rows][:, columns]` with sorted indices. No column may be named twice."""
+def rearranged(sparse: Any, rows: Ints, columns: Ints, may_reuse: bool = False) -> Any:
+    """`sparse[rows][:, columns]` with sorted indices. No column may be named twice.
+
+    If it `may_reuse` the matrix's memory, and no row moves, it does: fresh pages cost most.
+    """
     source, rows = sparse_rows(sparse), read_only(rows)
     places = np.full(sparse.shape[1], -1, np.int32)
     places[columns] = np.arange(len(columns))
@@ -53,7 +56,10 @@ def rearranged(sparse: Any, rows: Ints, columns: Ints) -> Any:
     if len(columns) < len(places):
         for_each(lambda piece: count_kept(source, rows[piece], places, sizes[piece]), pieces)
     starts = offsets_of(sizes)
-    target = SparseRows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+    if may_reuse and len(columns) == len(places) and np.array_equal(rows, range(sparse.shape[0])):
+        target = SparseRows(starts, sparse.indices.astype(np.int32, copy=False), sparse.data)
+    else:
+        target = SparseRows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
 
     def move(piece: slice) -> int:
         return move_cells(

@@ -1,5 +1,6 @@
 """Totals, means and variances of a matrix's rows or columns, with its zeros left unfilled."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -54,23 +55,37 @@ def tally_items(matrix: Matrix, least: float | None = None) -> Tally:
     return _finished(tally, matrix.shape[1])
 
 
-def tally_features(matrix: Matrix, items: Ints | None = None, least: float | None = None) -> Tally:
-    """Like `tally_items`, over some items or all."""
+def tally_features(
+    matrix: Matrix,
+    items: Ints | None = None,
+    least: float | None = None,
+    function: int = cells.SAME,
+) -> Tally:
+    """Like `tally_items`, over some items or all, and of a function of the values."""
     items = np.arange(matrix.shape[0]) if items is None else items
-    return tally_columns(sparse_rows(matrix.values), matrix.shape[1], items, least)
+    return tally_groups(matrix, [items], least, function)[0]
 
 
-def tally_columns(rows: SparseRows, width: int, items: Ints, least: float | None = None) -> Tally:
+def tally_groups(
+    matrix: Matrix, groups: Iterable[Ints], least: float | None = None, function: int = cells.SAME
+) -> list[Tally]:
     """Threads share the columns, so each sum is in the order of the rows on any number of them."""
-    tally, items = np.zeros((width, cells.FIELDS)), read_only(items)
-    for_each(
-        lambda some: cells.tally_columns(rows, items, some.start, some.stop, _bound(least), tally),
-        shares(guessed_column_sizes(rows, width, items), per_thread=1),
-    )
-    return _finished(tally, len(items))
+    rows, width = sparse_rows(matrix.values), matrix.shape[1]
+
+    def of_group(items: Ints) -> Tally:
+        tally, bound = np.zeros((width, cells.FIELDS)), _bound(least)
+
+        def add(some: slice) -> None:
+            cells.tally_columns(rows, items, some.start, some.stop, bound, function, tally)
+
+        for_each(add, shares(_guessed_sizes(rows, width, items), per_thread=1))
+        return _finished(tally, len(items))
+
+    return [of_group(read_only(items)) for items in groups]
 
 
-def guessed_column_sizes(rows: SparseRows, width: int, items: Ints) -> Ints:
+def _guessed_sizes(rows: SparseRows, width: int, items: Ints) -> Ints:
+    """Of each column, within some rows."""
     step = len(items) // ROWS_TO_GUESS_FROM + 1
     some = [rows.columns[rows.starts[row] : rows.starts[row + 1]] for row in items[::step]]
     return np.bincount(np.concatenate([rows.columns[:0], *some]), minlength=width) * step

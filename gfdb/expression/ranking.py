@@ -19,7 +19,7 @@ from gfdb.core.parameters import Count
 from gfdb.core.sparse import sparse_rows
 from gfdb.core.table import Table
 from gfdb.expression.checks import finite
-from gfdb.expression.moments import Moments, Tally, tally_columns, tally_features, with_stored
+from gfdb.expression.moments import Moments, Tally, tally_features, tally_groups, with_stored
 from gfdb.expression.wilcoxon import rank_sums, wilcoxon
 from gfdb.kernels.arrays import Floats
 
@@ -102,9 +102,8 @@ def _replicated(column: LabelColumn, method: str) -> Classes:
 
 
 def _tallies(matrix: Matrix, classes: Classes) -> list[Tally]:
-    rows, codes = sparse_rows(matrix.values), range(len(classes.names))
-    members = (np.flatnonzero(classes.codes == code) for code in codes)
-    return [tally_columns(rows, matrix.shape[1], items) for items in members]
+    members = (np.flatnonzero(classes.codes == code) for code in range(len(classes.names)))
+    return tally_groups(matrix, members)
 
 
 def _comparisons(

@@ -15,9 +15,9 @@ from gfdb.core.parameters import About, Count, Fraction, Natural
 from gfdb.core.sparse import rearranged
 from gfdb.core.table import Table
 from gfdb.expression.checks import finite, has_negatives, looks_logged, non_negative
-from gfdb.expression.moments import Moments, tally_features, tally_items, transformed
+from gfdb.expression.moments import Moments, tally_features, tally_items
 from gfdb.kernels.arrays import Flags, Floats, Ints
-from gfdb.kernels.expression.cells import EXPM1
+from gfdb.kernels.expression.cells import EXPM1, SAME
 
 MinValue = (
     Annotated[float, About("The least value that counts as detected; by default, any but zero.")]
@@ -197,7 +197,7 @@ def variable_features(
         scores = np.where(moments.squares > 0, moments.variances, np.nan)
     else:
         is_logged = looks_logged(non_negative(values, "dispersion") if method else values)
-        moments = tally_features(transformed(values, EXPM1) if is_logged else values).moments
+        moments = tally_features(values, function=EXPM1 if is_logged else SAME).moments
         scores = _dispersion_scores(moments)
     order = np.argsort(-scores, kind="stable")
     count = min(top, int((~np.isnan(scores)).sum()))

@@ -162,7 +162,7 @@ def _suffixed(names: list[str]) -> pa.Array:
     return pa.array(names, TEXT)
 
 
-def _in_order(found: FileMatrix, label: str) -> Matrix:
+def _in_order(found: FileMatrix, label: str, may_reuse: bool = True) -> Matrix:
     down, across = name_order(found.samples.names), name_order(found.features.names)
     samples = found.samples.names.take(from_numbers(down))
     features = found.features.names.take(from_numbers(across))
@@ -171,10 +171,11 @@ def _in_order(found: FileMatrix, label: str) -> Matrix:
     from gfdb.core.sparse import RepeatedCellError, rearranged
 
     try:
-        return Matrix(samples, features, rearranged(found.values.tocsr(), down, across), label)
+        values = rearranged(found.values.tocsr(), down, across, may_reuse)
     except RepeatedCellError as error:
         sample = excerpt(found.samples.names[error.args[0]].as_py())
         raise FormatError(f"{label} has two values for one feature of {sample}.") from None
+    return Matrix(samples, features, values, label)
 
 
 def _side_by_side(parts: list[Matrix], reading: Reading, label: str) -> Matrix:
@@ -209,4 +210,5 @@ def named_matrix(samples: pa.Array, features: pa.Array, values: Any, label: str)
     """A matrix from names in any order, none of which may repeat."""
     refuse_repeats(samples, label, "sample")
     refuse_repeats(features, label, "feature")
-    return _in_order(FileMatrix(Names(samples, str), Names(features, str), values), label)
+    found = FileMatrix(Names(samples, str), Names(features, str), values)
+    return _in_order(found, label, may_reuse=False)

@@ -26,6 +26,21 @@ def first_from(rows: SparseRows, row: int, column: int) -> np.uint64:
 
 
 @inline
+def _applied(function: int, value: float, memo: Floats) -> float:
+    """Counts take few values in a row, so results are kept in a table that fits the cache.
+
+    The table starts as zeros, since each function gives 0 for 0.
+    """
+    if function == SAME:
+        return value
+    slot = np.float64(value).view(np.uint64) * _ODD >> np.uint64(64 - MEMO_BITS)
+    if memo[slot, 0] != value:
+        memo[slot, 0] = value
+        memo[slot, 1] = math.log1p(value) if function == LOG1P else math.expm1(value)
+    return float(memo[slot, 1])
+
+
+@inline
 def _add(tally: Floats, slot: np.uint64, value: float, least: float) -> None:
     if math.isnan(value):
         tally[slot, MISSING] += 1
@@ -50,33 +65,31 @@ def tally_rows(rows: SparseRows, start: int, stop: int, least: float, tally: Flo
 
 @kernel
 def tally_columns(
-    rows: SparseRows, chosen: Ints, start: int, stop: int, least: float, tally: Floats
+    rows: SparseRows,
+    chosen: Ints,
+    start: int,
+    stop: int,
+    least: float,
+    function: int,
+    tally: Floats,
 ) -> None:
-    """Like `tally_rows` for some columns, within the chosen rows and in their order."""
+    """Like `tally_rows` for a function of some columns, in the chosen rows and in their order."""
+    memo = np.zeros((1 << MEMO_BITS, 2))
     for row in chosen:
         for at in range(first_from(rows, row, start), np.uint64(rows.starts[row + 1])):
             if rows.columns[at] >= stop:
                 break
-            _add(tally, np.uint64(rows.columns[at]), rows.values[at], least)
+            value = _applied(function, rows.values[at], memo)
+            _add(tally, np.uint64(rows.columns[at]), value, least)
 
 
 @kernel
 def transform_rows(
     rows: SparseRows, start: int, stop: int, divisors: Floats, function: int, target: Floats
 ) -> None:
-    """Give `target` the function of each value over its row's divisor.
-
-    Counts take few values in a row, so results are remembered in a table that fits the cache.
-    """
-    memo = np.zeros((1 << MEMO_BITS, 2))  # all the functions give 0 for 0
+    """Give `target` the function of each value over its row's divisor."""
+    memo = np.zeros((1 << MEMO_BITS, 2))
     for row in range(start, stop):
         divisor = divisors[row]
         for at in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
-            value = rows.values[at] / divisor
-            if function != SAME:
-                slot = np.float64(value).view(np.uint64) * _ODD >> np.uint64(64 - MEMO_BITS)
-                if memo[slot, 0] != value:
-                    memo[slot, 0] = value
-                    memo[slot, 1] = math.log1p(value) if function == LOG1P else math.expm1(value)
-                value = memo[slot, 1]
-            target[at] = value
+            target[at] = _applied(function, rows.values[at] / divisor, memo)
