@@ -73,6 +73,8 @@ def test_files_as_users_have_them(name):
         '"","gene","a","b"\n"1","g1",1234.5,2\n"2","g2",0,4\n',
         'gene_id,symbol,entrez_id,Length,a,b\ng1,"Abc, short",7,900,1234.5,2\ng2,NA,8,80,0,4\n',
         "gene,a,b,Total\ng1,1234.5,2,1236.5\ng2,0,4,4\nTotal,1234.5,6,1240.5\n",
+        "b,a,gene\n2,1234.5,g1\n4,0,g2\n",
+        ",gene,a,b\n,g1,1234.5,2\n,g2,0,4\n",
         "Sample ID,g1,g2,group\na,1234.5,0,x\nb,2,4,y\n",
         "sample,feature,value\na,g1,1234.5\nb,g1,2\nb,g2,4\n",
     ],
@@ -123,6 +125,19 @@ def test_what_is_unclear_is_refused_until_an_option_settles_it(text, message, op
     with pytest.raises(gfdb.GfdbError, match=message):
         read(text)
     assert read(text, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "is empty"), ("a,gene,b\n1,g,2\n", "named by a or by gene")]
+)
+def test_tables_without_clear_names_are_refused(text, message):
+    with pytest.raises(gfdb.FormatError, match=message):
+        read(text)
+
+
+def test_a_square_file_is_distances_where_those_are_wanted():
+    Path("d.csv").write_text(",a,b,c\na,0,3,4\nb,3,0,5\nc,4,5,0\n")
+    assert gfdb.neighbor_joining("d.csv")["length"].sum() == 6
 
 
 def test_a_folder_of_htseq_files_is_one_matrix():

@@ -7,6 +7,10 @@ import time
 import numpy as np
 import pandas as pd
 import scanpy as sc
+from scipy import sparse
+
+# scanpy 1.11 expects of pynndescent a csr_matrix, and since 0.8 gets a csr_array.
+sparse.csr_array.getnnz = lambda self, axis=None: sparse.csr_matrix(self).getnnz(axis)
 
 
 def normalized(folder):

@@ -34,9 +34,10 @@ def resolve_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> tuple[Fo
     fitting = [format for format in READABLE if not kinds or format.kind in (None, *kinds)]
     files = find_files(sources, fitting)
     examples = {format_of(file): file for file in files}
-    if {"matrix", "edges"} & {*kinds}:  # counts or edges without a header start as BED does
+    # Counts or edges without a header start as BED does, and an empty file as FASTQ.
+    if {"matrix", "edges"} & {*kinds}:
         examples = {
-            TSV if format == BED and not format_by_suffix(file) else format: file
+            TSV if format in (BED, FASTQ) and not format_by_suffix(file) else format: file
             for format, file in examples.items()
         }
     if len({format.kind or format for format in examples}) > 1:

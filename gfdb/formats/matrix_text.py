@@ -205,7 +205,7 @@ def _orientation(
     headings: list[str], cells: pa.Table, path: Path, reading: Reading
 ) -> tuple[int | None, str]:
     """Which column names the rows, if any, and what the rows are."""
-    first = int(_has_row_numbers(headings, cells, reading))
+    first = _name_column(headings, cells, path, reading)
     corner = headings[first]
     if _SAMPLES.fullmatch(corner) or _FEATURES.fullmatch(corner):
         return first, reading.rows or ("samples" if _SAMPLES.fullmatch(corner) else "features")
@@ -220,6 +220,25 @@ def _orientation(
     if not reading.rows and not _ANY_NAMES.fullmatch(corner):
         log.info(f"{shown(path)}: the rows are taken for features; if not, give rows='samples'.")
     return first, reading.rows or "features"
+
+
+def _name_column(headings: list[str], cells: pa.Table, path: Path, reading: Reading) -> int:
+    """The first that is not blank, unless it holds numbers and the last is headed as names are."""
+    used = [at for at, name in enumerate(headings) if name or cells[at].null_count < len(cells)]
+    if _has_row_numbers(headings, cells, reading):
+        return 1
+    first = used[0]
+    headed = [at for at in used if any(p.fullmatch(headings[at]) for p in (_FEATURES, _SAMPLES))]
+    if _heads_names(headings[first]) or _is_text(cells[first]):
+        return first
+    if not (headed := [at for at in headed if _is_text(cells[at])]):
+        return first
+    if headed[0] != used[-1]:
+        raise FormatError(
+            f"{shown(path)}: the rows may be named by {headings[first]} or by "
+            f"{headings[headed[0]]}. Put the names first, under the heading feature or sample."
+        )
+    return headed[0]
 
 
 def _has_row_numbers(headings: list[str], cells: pa.Table, reading: Reading) -> bool:
@@ -268,8 +287,13 @@ def _value_columns(
     layout: Layout, cells: pa.Table, name_column: int | None, rows: str, path: Path
 ) -> list[int]:
     headings, place = layout.names, f"{shown(path)}, line {layout.header_line}"
-    later = range(0 if name_column is None else name_column + 1, len(headings))
-    others = [at for at in later if headings[at] or cells[at].null_count < len(cells)]
+    is_last = name_column is not None and not any(headings[name_column + 1 :])
+    first = 0 if name_column is None or is_last else name_column
+    others = [
+        at
+        for at in range(first, len(headings))
+        if at != name_column and (headings[at] or cells[at].null_count < len(cells))
+    ]
     annotation = _annotation(headings) if rows == "features" else set()
     aside = {at for at in others if at in annotation or _is_text(cells[at])}
     if not (chosen := [at for at in others if at not in aside]):
