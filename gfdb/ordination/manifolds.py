@@ -134,7 +134,7 @@ def _map(
     with one_blas_thread():
         for own, spectrum in zip(members, values, strict=True):
             some, block = min(count, len(own) - 1), cost[own][:, own] if members[1:] else cost
-            spectrum[:some], vectors = _lowest(block, roots[own], some, may_iterate)
+            spectrum[:some], vectors = lowest_eigenpairs(block, roots[own], some, may_iterate)
             size = np.linalg.norm(roots[own]) * np.sqrt(len(own) / len(members[0]))
             axes[own, :some] = oriented(vectors * (size / roots[own, None]))
     if len(members) > 1:
@@ -209,7 +209,9 @@ def _mixture_weights(matrix: Matrix, neighbors: Array, regularization: float) ->
     return np.concatenate(list(parallel_map(of_block, range(0, len(neighbors), step))))
 
 
-def _lowest(cost: Any, trivial: Floats, count: int, may_iterate: bool) -> tuple[Floats, Floats]:
+def lowest_eigenpairs(
+    cost: Any, trivial: Floats, count: int, may_iterate: bool
+) -> tuple[Floats, Floats]:
     """The lowest eigenvalues and their vectors, but for the vector `trivial`, whose value is 0."""
     from scipy.sparse.linalg import splu
 
