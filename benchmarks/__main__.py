@@ -33,6 +33,7 @@ JOBS = [
     "expression",
     "single_cell",
     "ordination",
+    "density",
     "maps",
     "networks",
 ]

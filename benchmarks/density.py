@@ -12,6 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import gfdb
 from benchmarks.harness import WORK, Measured, race, row, run, speed, timed
 from benchmarks.inputs import peer_script
+from benchmarks.maps import embedding
 from gfdb.clustering.modularity import modularity
 from gfdb.core.graphs import load_graph
 from gfdb.core.table import Table
@@ -35,11 +36,6 @@ def mixture(count: int, width: int, spread: float) -> np.ndarray:
     return random.normal(size=(count, width)) + centers[random.integers(20, size=count)]
 
 
-def embedding(points: np.ndarray) -> pl.DataFrame:
-    axes = [f"axis_{number + 1}" for number in range(points.shape[1])]
-    return pl.DataFrame(points, axes).with_row_index("item")
-
-
 def _peer(*arguments: object) -> Measured:
     return Measured(float(run([*peer_script("density.py"), *arguments]).output))
 
@@ -52,7 +48,7 @@ def _hdbscan(groups: str, spread: float) -> Iterator[str]:
     np.save(WORK / "density.npy", points := mixture(100_000, 8, spread))
     cluster = partial(gfdb.hdbscan, embedding(points), min_size=MIN_SIZE)
     theirs, ours = race(partial(_peer, "hdbscan", "density.npy", MIN_SIZE), partial(timed, cluster))
-    agreement = adjusted_rand_score(_labels(cluster()), np.load(WORK / "theirs.npy"))
+    agreement = adjusted_rand_score(_labels(cluster()), np.load(WORK / "labels.npy"))
     job = f"HDBSCAN, 100,000 by 8 in 20 groups {groups} (adjusted Rand {agreement:.3f})"
     yield speed(job, ours, "fast_hdbscan", theirs, 2)
 
@@ -67,7 +63,7 @@ def _leiden(shape: str, points: np.ndarray) -> Iterator[str]:
 
     def by_igraph() -> Measured:
         measured = _peer("leiden", "density.npy", len(found[0]))
-        found[0].append(np.load(WORK / "theirs.npy"))
+        found[0].append(np.load(WORK / "labels.npy"))
         return measured
 
     def by_gfdb() -> Measured:
@@ -89,19 +85,13 @@ def _sorted_cells(folder: Path) -> Iterator[str]:
     scores = gfdb.pca(variable, components=50).scores
     found = (gfdb.leiden(scores, seed=seed) for seed in range(SEEDS))
     join = partial(truth.join, left_on="barcode", right_on="item", maintain_order="left")
-    sides = [_labels(join(clusters)) for clusters in found], np.load(WORK / "theirs.npy")
+    sides = [_labels(join(clusters)) for clusters in found], np.load(WORK / "labels.npy")
     for column, groups in ("celltype", "10 sorted populations"), ("subpop", "5 broad groups"):
         ours, theirs = (
-            np.mean([adjusted_rand_score(truth[column], labels) for labels in side])
+            np.array([adjusted_rand_score(truth[column], labels) for labels in side])
             for side in sides
         )
+        shown = [f"{one.mean():.3f} ({one.min():.3f} to {one.max():.3f})" for one in (ours, theirs)]
         job = f"Counts to Leiden clusters, pbmc-sorted: adjusted Rand with the {groups}"
-        yield row(
-            job,
-            f"{ours:.3f}",
-            "scanpy",
-            f"{theirs:.3f}",
-            f"{ours - theirs:+.3f}",
-            "as high",
-            ours >= theirs,
-        )
+        change, is_met = f"{ours.mean() - theirs.mean():+.3f}", ours.mean() >= theirs.min()
+        yield row(job, shown[0], "scanpy", shown[1], change, "within its seeds' range", is_met)

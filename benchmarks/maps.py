@@ -62,7 +62,7 @@ def rows() -> Iterator[str]:
 
 def search_rows(name: str, count: int) -> Iterator[str]:
     points = globals()[name](count).astype(np.float32)
-    table, asked = _embedding(points), np.arange(0, count, count // 1000)
+    table, asked = embedding(points), np.arange(0, count, count // 1000)
     squares = np.einsum("ij,ij->i", points, points)
     true = [_nearest(points, squares, at) for at in asked]
 
@@ -85,7 +85,7 @@ def map_rows(
     operation: str, name: str, points: np.ndarray, has_target: bool = True
 ) -> Iterator[str]:
     peer, setting, target = MAPS[operation]
-    table = _embedding(points.astype(np.float32))
+    table = embedding(points.astype(np.float32))
     draw = partial(getattr(gfdb, operation), table)
     drawn = draw()
     assert drawn.equals(draw(threads=1)), "one thread gives another map"
@@ -93,7 +93,7 @@ def map_rows(
     yield speed(
         f"`{operation}`, {name} of {len(points):,}", ours, peer, theirs, target * has_target
     )
-    maps = drawn, _embedding(np.load(WORK / "maps-result.npy"))
+    maps = drawn, embedding(np.load(WORK / "maps-result.npy"))
     scores = pl.concat(gfdb.embedding_quality(table, one, max_items=30_000) for one in maps)
     for score in scores.columns[:3]:
         own, other = scores[score]
@@ -107,7 +107,7 @@ def _nearest(points: np.ndarray, squares: np.ndarray, item: int) -> np.ndarray:
     return np.argpartition(apart, NEIGHBORS)[:NEIGHBORS].copy()
 
 
-def _embedding(points: np.ndarray) -> pl.DataFrame:
+def embedding(points: np.ndarray) -> pl.DataFrame:
     axes = pl.DataFrame(
         points, [f"axis_{axis + 1}" for axis in range(points.shape[1])], orient="row"
     )

@@ -251,6 +251,13 @@ def cut_tree(tree: Any, points: Any | None = None, *, k: int | None = None, heig
     """Cut a tree into clusters: `k` of them, at a `height`, or by the shapes of its branches."""
 
 @overload
+def dbscan(points: Any, *, radius: float | None = None, min_points: int = 5, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find clusters of any shape that are dense at one radius, and leave out the noise."""
+@overload
+def dbscan(points: Any, *, radius: float | None = None, min_points: int = 5, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find clusters of any shape that are dense at one radius, and leave out the noise."""
+
+@overload
 def de_bruijn_graph(kmers: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give each k-mer as an edge from its first k - 1 bases to its last, weighted by its count."""
 @overload
@@ -491,6 +498,13 @@ def hamming_distance(a: Series, b: Any) -> Series:
 @overload
 def hamming_distance(a: Any, b: Any) -> Any:
     """The number of positions at which two equally long sequences differ, case aside."""
+
+@overload
+def hdbscan(points: Any, *, min_size: int | Sequence[int] = (5,), min_points: int | None = None, method: Literal['eom', 'leaf'] = 'eom', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find clusters of any shape and of unlike densities, and leave out the noise."""
+@overload
+def hdbscan(points: Any, *, min_size: int | Sequence[int] = (5,), min_points: int | None = None, method: Literal['eom', 'leaf'] = 'eom', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find clusters of any shape and of unlike densities, and leave out the noise."""
 
 @overload
 def hierarchical(points: Any, *, linkage: Literal['single', 'complete', 'average', 'weighted', 'ward', 'centroid', 'median'] = 'average', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -834,6 +848,13 @@ def leaves(tree: Any, *, out: None = None, overwrite: bool = False, threads: int
 def leaves(tree: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give a tree's rows for the nodes that have no children."""
 
+@overload
+def leiden(edges: Any, *, resolution: float = 1.0, iterations: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find the communities of a graph, or of items' nearest neighbours, by the Leiden method."""
+@overload
+def leiden(edges: Any, *, resolution: float = 1.0, iterations: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find the communities of a graph, or of items' nearest neighbours, by the Leiden method."""
+
 class _lle_DataFrame(NamedTuple):
     scores: DataFrame
     spectrum: DataFrame
@@ -887,6 +908,13 @@ def lookup_kmers(kmers: Any, queries: Any, *, out: None = None, overwrite: bool 
 @overload
 def lookup_kmers(kmers: Any, queries: Any, *, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give each sample's count of many k-mers at once, 0 where it has none."""
+
+@overload
+def louvain(edges: Any, *, resolution: float = 1.0, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find the communities of a graph, or of items' nearest neighbours, by the Louvain method."""
+@overload
+def louvain(edges: Any, *, resolution: float = 1.0, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find the communities of a graph, or of items' nearest neighbours, by the Louvain method."""
 
 @overload
 def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Literal['random', 'first', 'all', 'none'] = 'random', min_identity: float = 0.0, long: bool | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -945,6 +973,21 @@ def mean_quality(quality: Series) -> Series:
 @overload
 def mean_quality(quality: Any) -> Any:
     """The Phred value of a read's mean error probability."""
+
+class _mean_shift_DataFrame(NamedTuple):
+    clusters: DataFrame
+    centers: DataFrame
+    fit: DataFrame
+class _mean_shift_LazyFrame(NamedTuple):
+    clusters: LazyFrame
+    centers: LazyFrame
+    fit: LazyFrame
+@overload
+def mean_shift(points: Any, *, bandwidth: float | None = None, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _mean_shift_DataFrame:
+    """Find the peaks of the items' density, and give each item to the nearest."""
+@overload
+def mean_shift(points: Any, *, bandwidth: float | None = None, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _mean_shift_LazyFrame:
+    """Find the peaks of the items' density, and give each item to the nearest."""
 
 @overload
 def merge_modules(matrix: Any, modules: Any, *, merge_height: float = 0.25, label: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -1035,6 +1078,13 @@ def normalize(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm
 @overload
 def normalize(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm', 'deseq', 'pooling', 'log1p', 'zscore', 'alr', 'clr', 'ilr'] = 'library_size', log: bool = False, total: float | None = None, lengths: Any | None = None, labels: Any | None = None, label: str | None = None, pseudocount: float | None = None, against: str | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Scale each sample's counts by its size factor, or transform a matrix."""
+
+@overload
+def optics(points: Any, *, min_points: int = 5, min_size: int | None = None, xi: float = 0.05, radius: float | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Order items so that dense clusters are valleys, and find the valleys."""
+@overload
+def optics(points: Any, *, min_points: int = 5, min_size: int | None = None, xi: float = 0.05, radius: float | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Order items so that dense clusters are valleys, and find the valleys."""
 
 @overload
 def overlap_intervals(left: Any, right: Any, *, how: Literal['inner', 'left', 'semi', 'anti'] = 'inner', same_sample: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -1436,6 +1486,27 @@ def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'seque
 @overload
 def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Keep a sample of each item's k-mers, which `sequence_distances` takes in its place."""
+
+@overload
+def snn_cliq(edges: Any, *, neighbors: int = 15, density: float = 0.7, overlap: float = 0.5, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Find clusters as merged quasi-cliques of a graph, or of items' shared neighbours."""
+@overload
+def snn_cliq(edges: Any, *, neighbors: int = 15, density: float = 0.7, overlap: float = 0.5, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Find clusters as merged quasi-cliques of a graph, or of items' shared neighbours."""
+
+@overload
+def snn_graph(points: Any, *, neighbors: int = 15, method: Literal['rank', 'jaccard', 'number'] = 'rank', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Link the items that share nearest neighbours."""
+@overload
+def snn_graph(points: Any, *, neighbors: int = 15, method: Literal['rank', 'jaccard', 'number'] = 'rank', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Link the items that share nearest neighbours."""
+
+@overload
+def spectral(edges: Any, *, k: int, restarts: int = 4, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+    """Cut a graph, or that of items' nearest neighbours, into k clusters with few edges between."""
+@overload
+def spectral(edges: Any, *, k: int, restarts: int = 4, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+    """Cut a graph, or that of items' nearest neighbours, into k clusters with few edges between."""
 
 @overload
 def square_distances(distances: Any, *, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:

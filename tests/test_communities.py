@@ -148,7 +148,7 @@ def test_counts_to_clusters_agree_with_sorted_cells(shared):
     found = gfdb.leiden(gfdb.pca(variable, components=50).scores)
     truth = pl.read_csv(folder / "labels.tsv", separator="\t")
     both = truth.join(found, left_on="barcode", right_on="item")
-    assert adjusted_rand_score(both["celltype"], both["cluster"]) > 0.5
+    assert adjusted_rand_score(both["celltype"], both["cluster"]) > 0.63  # scanpy: 0.65
 
 
 def test_spectral_parts_rings_and_planted_groups():

@@ -1,6 +1,6 @@
 """usage: hdbscan POINTS.npy SIZE | leiden EDGES.npy SEED | scanpy FOLDER SEEDS
 
-Saves the labels as theirs.npy, and prints the seconds of the call.
+Saves the labels as labels.npy, and prints the seconds of the call.
 """
 
 import random
@@ -53,4 +53,4 @@ if __name__ == "__main__":
     start = time.perf_counter()
     labels = call()
     print(time.perf_counter() - start)
-    np.save("theirs.npy", labels)
+    np.save("labels.npy", labels)

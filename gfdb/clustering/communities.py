@@ -140,7 +140,7 @@ def _climb(
 
 
 def _move(level: Level, rate: float, order: Array, labels: Array) -> None:
-    totals, tally = np.bincount(labels, level.strengths, len(labels)), _tally(len(labels))
+    totals, tally = _totals(level, labels, len(labels)), _tally(len(labels))
     nodes, is_due = order, np.ones(len(labels), np.bool_)
     while len(nodes):
         kernels.move_nodes(level, rate, read_only(nodes), labels, totals, tally, is_due)
@@ -164,7 +164,7 @@ def _contracted(level: Level, groups: Array) -> Level:
     (bounds, nodes), sizes = _sorted(_alone(len(groups)), groups), _edges_in(level, groups)
     room = offsets_of(np.minimum(sizes, len(sizes)) + 1)
     edges = empty(room[-1], np.int32), empty(room[-1], np.float64)
-    coarse = Level(room[:-1], np.empty_like(sizes), *edges, np.bincount(groups, level.strengths))
+    coarse = Level(room[:-1], np.empty_like(sizes), *edges, _totals(level, groups, len(sizes)))
 
     def contract(piece: slice) -> None:
         own = coarse._replace(starts=coarse.starts[piece], stops=coarse.stops[piece])
@@ -177,6 +177,10 @@ def _contracted(level: Level, groups: Array) -> Level:
 
 def _tally(groups: int) -> Tally:
     return Tally(np.zeros(groups + 1), np.empty(groups + 2, np.int32))
+
+
+def _totals(level: Level, labels: Array, count: int) -> Array:
+    return np.bincount(labels, level.strengths, count)
 
 
 def _edges_in(level: Level, labels: Array) -> Ints:

@@ -14,7 +14,7 @@ from gfdb.core.pairs import Distances
 from gfdb.core.parameters import About, Fraction, Within
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
-from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.coordinates import load_items, names_of
 from gfdb.ordination.neighbors import neighbors_in
 from gfdb.ordination.spaces import Space, space_of
@@ -119,7 +119,7 @@ def optics(
         with np.errstate(divide="ignore"):
             labels = cluster_optics_xi(**plot, **sizes, predecessor=sources, xi=xi)[0]
     heights[0] = np.nan
-    ranks = order.argsort() + 1
+    ranks: Array = order.argsort() + 1
     return clusters_table(names, labels, rank=ranks, reachability=heights, core_distance=cores)
 
 

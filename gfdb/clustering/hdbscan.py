@@ -9,14 +9,14 @@ import numpy as np
 from gfdb.clustering.density import enough_items
 from gfdb.clustering.spanning import Forest, Reachability
 from gfdb.core.clusters import NOISE, clusters_table
-from gfdb.core.columns import read_only
+from gfdb.core.columns import read_only, take_rows
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, log
 from gfdb.core.matrices import By, Columns, Rows
 from gfdb.core.parameters import Count, Within
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
-from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.kernels.clustering.condensing import Condensed, condense
 from gfdb.kernels.phylogeny.linkage import number_clusters
 from gfdb.ordination.coordinates import load_items
@@ -76,7 +76,7 @@ def hdbscan(
 
 def _linkage(tree: Forest) -> Floats:
     order = tree.lengths.argsort(kind="stable")
-    merges = np.column_stack([*(column[order] for column in tree), np.empty(len(order))])
+    merges: Array = np.column_stack([*(column[order] for column in tree), np.empty(len(order))])
     number_clusters(merges, np.arange(2 * len(order) + 1))
     return read_only(merges)
 
@@ -87,7 +87,9 @@ def _condensed(merges: Floats, min_size: int) -> Condensed:
     clusters = np.zeros(items + 1, np.int64), np.full(items + 1, np.inf), np.zeros(items + 1)
     tree = Condensed(*clusters, np.zeros(2 * items - 1, np.int64), np.full(2 * items - 1, -1.0))
     count = condense(merges, min_size, tree)
-    return Condensed(*(one[:count] for one in tree[:3]), tree.homes[:items], tree.exits[:items])
+    return take_rows(tree, slice(count))._replace(
+        homes=tree.homes[:items], exits=tree.exits[:items]
+    )
 
 
 def _chosen_above(tree: Condensed, method: str) -> Ints:
@@ -112,7 +114,7 @@ def _masses(tree: Condensed) -> Floats:
     """Each cluster's sum over its items of the density that they stay for beyond its birth."""
     with np.errstate(divide="ignore"):
         born, left = 1 / tree.births, 1 / tree.exits
-    alone = np.bincount(tree.homes, left - born[tree.homes], len(born))
+    alone: Array = np.bincount(tree.homes, left - born[tree.homes], len(born))
     return alone + np.bincount(tree.parents, tree.sizes * (born - born[tree.parents]), len(born))
 
 

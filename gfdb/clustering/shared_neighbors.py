@@ -7,7 +7,7 @@ import numpy as np
 
 from gfdb.clustering.links import EdgesOrPoints, holds_edges
 from gfdb.core.clusters import NOISE, clusters_table
-from gfdb.core.columns import offsets_of, read_only, take_rows
+from gfdb.core.columns import read_only, take_rows
 from gfdb.core.declaration import operation
 from gfdb.core.executor import for_each, parallel_map
 from gfdb.core.graphs import Graph, edges_table, load_graph
@@ -124,8 +124,8 @@ def _shared_graph(
         return pairs.first[weights > 0], pairs.second[weights > 0], weights[weights > 0]
 
     found = parallel_map(edges, shares(room, room.sum() // PAIRS_PER_TASK + 1))
-    graph = Graph.of(names_of(items), *map(np.concatenate, zip(*found, strict=True)))
-    return replace(graph, label=items.label)
+    first, second, weights = map(np.concatenate, zip(*found, strict=True))
+    return replace(Graph.of(names_of(items), first, second, weights), label=items.label)
 
 
 def _quasi_cliques(graph: Graph, density: float) -> Any:
@@ -138,7 +138,7 @@ def _quasi_cliques(graph: Graph, density: float) -> Any:
         lambda piece: find_cliques(rows, density, piece.start, piece.stop, is_kept),
         shares(graph.degrees**2),
     )
-    starts = offsets_of(is_kept)[graph.starts]
+    starts = np.append(0, is_kept.cumsum())[graph.starts]
     others = csr(starts, graph.targets[is_kept], np.ones(starts[-1]), len(graph))
     return (others + eye_array(len(graph), format="csr"))[np.flatnonzero(np.diff(starts))]
 

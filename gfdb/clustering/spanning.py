@@ -111,7 +111,7 @@ def core_distances(to_neighbors: Floats, min_points: int) -> Floats:
 
 
 def _joined(some: Forest, more: Forest) -> Forest:
-    return Forest(*map(np.append, some, more))
+    return Forest._make(map(np.append, some, more))
 
 
 def _shortest(edges: Forest, components: Array, size: int, limit: float = np.inf) -> Floats:
@@ -127,7 +127,7 @@ def _merge(edges: Forest, components: Array, size: int) -> tuple[Forest, Array]:
     own, chosen = components[edges.first], np.full(size, -1)
     shortest = np.flatnonzero(edges.lengths == _shortest(edges, components, size)[own])
     np.maximum.at(chosen, own[shortest], shortest)
-    starts, chosen = offsets_of(chosen >= 0), chosen[chosen >= 0]
+    starts, chosen = offsets_of((chosen >= 0).astype(np.int64)), chosen[chosen >= 0]
     # A ring's edges are all as long, so any may go: the weights only name the edges.
     links = minimum_spanning_tree(csr(starts, components[edges.second[chosen]], chosen + 1.0, size))
     taken = take_rows(edges, links.data.astype(np.int64) - 1)
