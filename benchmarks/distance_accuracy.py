@@ -49,12 +49,6 @@ def primate_tree() -> pl.DataFrame:
         return gfdb.read_newick(file.name)
 
 
-def mammals(data: Path) -> pl.DataFrame:
-    """Their headers are several words, of which the first can repeat."""
-    header = pl.concat_str("name", "comment", separator=" ", ignore_nulls=True)
-    return gfdb.read_fasta(data / "mammal-mtdna").with_columns(name=header).collect()
-
-
 def wrong_splits(distances: pl.DataFrame, truth: Path | pl.DataFrame) -> int:
     return gfdb.robinson_foulds(gfdb.neighbor_joining(distances), truth)["distance"].item()
 
@@ -87,7 +81,7 @@ def _published() -> Iterator[str]:
     families = DATA / "protein-families"
     sets = {
         "Fish": (DATA / "fish-mtdna/genomes.fasta.gz", DATA / "fish-mtdna/tree.newick"),
-        "Mammals": (mammals(DATA), None),
+        "Mammals": (DATA / "mammal-mtdna", None),
         "Primates": (DATA / "primates-hayasaka/primates.aln.fasta", primate_tree()),
         "ST001": (families / "ST001.sequences.fa", families / "ST001.tree.ids.newick"),
         "ST003": (families / "ST003.sequences.fa", families / "ST003.tree.ids.newick"),

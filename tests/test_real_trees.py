@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import gfdb
-from benchmarks.distance_accuracy import mammal_clades, mammals, primate_tree, wrong_splits
+from benchmarks.distance_accuracy import mammal_clades, primate_tree, wrong_splits
 
 
 def test_the_fish_tree_is_near_the_published_one(shared):
@@ -16,9 +16,7 @@ def test_the_fish_tree_is_near_the_published_one(shared):
 
 
 def test_the_mammals_fall_into_their_orders(shared):
-    assert all(mammal_clades(gfdb.sequence_distances(mammals(shared / "data"))).values())
-    with pytest.raises(gfdb.TableError, match="named 'Common'"):
-        gfdb.sequence_distances(shared / "data" / "mammal-mtdna")
+    assert all(mammal_clades(gfdb.sequence_distances(shared / "data" / "mammal-mtdna")).values())
 
 
 @pytest.mark.parametrize("method", ["mash", "k80"])

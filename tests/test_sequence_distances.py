@@ -20,7 +20,7 @@ import gfdb
 from gfdb import GfdbError
 from gfdb.core.table import Table
 from gfdb.distance import shared_words, substrings
-from gfdb.distance.resampling import replicate_distances
+from gfdb.distance.resampling import resampled_distances
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 WHOLE = ["acs", "ncd", "edit", "alignment"]
@@ -289,7 +289,7 @@ def test_replicates_scatter_around_the_distances(method):
     taxa = evolved(4, 2000)
 
     def replicates(seed):
-        found = replicate_distances(Table.of(taxa.to_arrow()), method, None, None, 40, seed)
+        found = resampled_distances(Table.of(taxa.to_arrow()), method, None, None, 40, seed)[1]
         return np.array([one.condensed for one in found])
 
     values, expected = replicates(1), measured(taxa, method=method)

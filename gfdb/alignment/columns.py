@@ -16,6 +16,7 @@ from gfdb.core.table import Table
 from gfdb.index.alphabets import LETTERS_JUDGED, is_dna, translated
 from gfdb.kernels.arrays import Array, Bytes, Ints
 from gfdb.sequence.genetic_codes import BASE_SETS, BASES
+from gfdb.store.samples import named_apart
 
 Item = Literal["sample", "sequence"]
 Taxa = Annotated[
@@ -23,7 +24,7 @@ Taxa = Annotated[
     About("Whether a taxon is a sample or a sequence; by default a sample if there are several."),
 ]
 
-GAP = ord("-")
+GAP, GAP_LETTERS = ord("-"), "-.~"
 STATES = {"dna": "ACGT", "protein": "ACDEFGHIKLMNPQRSTVWY"}
 # Each ambiguity code, with the states that it stands for.
 CODES = {
@@ -80,17 +81,26 @@ class MultipleAlignment:
 
 
 def load_alignment(
-    table: Table, alphabet: Alphabet | None = None, by: Item | None = None
+    table: Table,
+    alphabet: Alphabet | None = None,
+    by: Item | None = None,
+    leaves: pa.Array | None = None,
 ) -> MultipleAlignment:
-    """By sample, each one's sequences are joined in the order of their names."""
+    """By sample, each one's sequences are joined in the order of their names.
+
+    A tree's `leaves` may call sequences by their whole headers.
+    """
     name = "sample" if "sample" in table.columns and "name" not in table.columns else "name"
     wanted = dict.fromkeys(["sample", name, "sequence"])
-    rows = table.require("sequences", *wanted).select(*wanted).collect()
+    comment = {"comment"} & {*table.columns}
+    rows = table.require("sequences", *wanted).select(*wanted, *comment).collect()
     if not len(rows):
         raise TableError(f"{table.label} holds no sequences.")
     samples = coded(rows["sample"].combine_chunks())
-    own = coded(rows[name].combine_chunks())
     by_sample = len(samples.names) > 1 if by is None else by == "sample"
+    if not by_sample:
+        rows = named_apart(Table.of(rows, label=table.label), leaves).collect()
+    own = coded(rows[name].combine_chunks())
     if by_sample:
         names, order = samples.names, _order_by_sample(samples, own, table.label)
     else:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gfdb.alignment.alphabets import Alphabet
+from gfdb.alignment.columns import GAP_LETTERS
 from gfdb.core.columns import as_text, from_numbers, lengths_of
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.memory import require_memory
@@ -53,7 +54,7 @@ class Items:
         are_reads = not {"quality", "fragment"}.isdisjoint(sequences.columns)
         if not by and (are_reads or len(sequences.samples() or ()) > 1):
             by = "sample"
-        used = [name for name in ("sample", "name") if name in sequences.columns]
+        used = [name for name in ("sample", "name", "comment") if name in sequences.columns]
         table = sequences.require("sequences", "sequence").select(*used, "sequence")
         if by != "sample":  # which would keep a copy of all the letters
             table = items_as_samples(table, by)
@@ -82,7 +83,7 @@ class Items:
             for batch in sample.table.batches(["sequence"]):
                 letters = as_text(batch[0]).data
                 seen.append(spread(letters).copy())
-                gaps = np.count_nonzero(letters == ord("-")) + np.count_nonzero(letters == ord("."))
+                gaps = sum(np.count_nonzero(letters == ord(gap)) for gap in GAP_LETTERS)
                 if (length := length + len(letters) - int(gaps)) >= LONG_ITEM:
                     break
             if length >= LONG_ITEM:
@@ -103,7 +104,7 @@ def letters_of(sample: Sample, label: str) -> pa.Array:
     rows = sample.table.select("sequence").collect()[0].combine_chunks()
     check_letters(rows, label)
     rows = pc.ascii_upper(rows)
-    for gap in "-.":
+    for gap in GAP_LETTERS:
         rows = pc.replace_substring(rows, gap, "")
     if not len(filled := np.flatnonzero(lengths_of(as_text(rows)))):
         raise TableError(f"{label}: {excerpt(sample.name)} has no letters. Filter it out.")

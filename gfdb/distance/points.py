@@ -13,6 +13,7 @@ from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matr
 from gfdb.core.memory import require_memory
 from gfdb.core.pairs import Distances, distances_table, is_distances, load_distances
 from gfdb.core.parameters import About, Takes
+from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.formats.square import as_square
 
@@ -71,12 +72,33 @@ def as_distances(
     """A long or square table of distances as it is, or else those between a matrix's items."""
     if is_distances(table):
         return load_distances(table)
-    if not (rows or columns):
-        if square := as_square(table):
-            return square
-        if {"a", "b"} <= set(table.columns[:2]):
-            table.require("distances", "distance")
-    return pairwise(load_matrix(table, rows, columns).by(by), metric)
+    if rows or columns:
+        return pairwise(load_matrix(table, rows, columns).by(by), metric)
+    if square := as_square(table):
+        return square
+    if table.columns[2:] == ["distance"] and table.schema.types[:2] == [TEXT, TEXT]:
+        return load_distances(table.rename(dict(zip(table.columns[:2], "ab", strict=True))))
+    if {"a", "b"} <= set(table.columns[:2]):
+        table.require("distances", "distance")
+    if "sequence" in table.columns and table.schema.field("sequence").type == TEXT:
+        raise TableError(f"{table.label} holds sequences. Give their sequence_distances instead.")
+    matrix = load_matrix(table, rows, columns)
+    if _looks_like_distances(matrix):
+        raise TableError(
+            f"{matrix.label} seems to hold distances, but not with the same names across as down. "
+            "If so, use read_distances on it; to compare its items as points, use distances."
+        )
+    return pairwise(matrix.by(by), metric)
+
+
+def _looks_like_distances(matrix: Matrix) -> bool:
+    """Whether it may be symmetric with a zero diagonal, in some order of its rows and columns."""
+    count, width = matrix.shape
+    if not 2 < count == width or 2 * np.count_nonzero(matrix.stored) <= count**2:
+        return False
+    values = matrix.dense()
+    down, across = np.sort(values.sum(axis=0)), np.sort(values.sum(axis=1))
+    return not values.min(axis=1).any() and np.allclose(down, across, atol=0)
 
 
 def pairwise(matrix: Matrix, metric: str) -> Distances:

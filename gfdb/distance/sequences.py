@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from gfdb.alignment.columns import load_alignment
 from gfdb.core.declaration import operation
-from gfdb.core.errors import OptionError, TableError, excerpt, listing
+from gfdb.core.errors import OptionError, TableError, excerpt, listing, log
 from gfdb.core.pairs import Distances, distances_table
 from gfdb.core.parameters import About, Count, Seed, Within
 from gfdb.core.table import Table
 from gfdb.distance.items import Compared, ItemKind, Items, Letters
 from gfdb.distance.shared_words import WordSets
 from gfdb.distance.sketches import DEFAULT_SIZE, Canonical, MinCount, Options, WordLength
-from gfdb.distance.words import ALL
+from gfdb.distance.words import ALL, NO_LIMIT
 from gfdb.kernels.arrays import Floats
 
 WORD_METHODS = ("mash", "jaccard", "js", "sqrt_js")
@@ -74,30 +74,34 @@ def sequence_distances(
         raise OptionError("give either size or exact.")
     if not corrected and method != "acs":
         raise OptionError(f"corrected is for the method acs, not {method}.")
-    options = Options(k, by, ALL if exact else size or usual_size(sequences, method))
-    options = options._replace(
-        min_count=min_count, canonical=canonical, alphabet=alphabet, seed=seed
-    )
+    size_used = ALL if exact else size or usual_size(sequences, method)
+    options = Options(k, by, size_used, min_count, canonical, alphabet, seed)
     if method in WORD_METHODS:
         sets = WordSets.load(sequences, options).without(max_count, min_entropy)
-        return distances_table(sets.distances(method))
-    unused = {"k": k, "size": size, "min_count": min_count, "max_count": max_count}
-    for name in filter(unused.get, unused) if not min_entropy else ["min_entropy"]:
-        raise OptionError(f"{name} is for the methods {listing(WORD_METHODS)}, not {method}.")
-    require_letters(sequences, method)
-    if method in COLUMN_METHODS:
-        from gfdb.distance.substitutions import substitution_distances
+        if exact and any(words.limit < NO_LIMIT for words in sets.items):
+            raise OptionError(f"exact needs all k-mers, and {sequences.label} holds sketches.")
+        found = sets.distances(method)
+    else:
+        counts = {"min_count": min_count, "max_count": max_count}
+        refuse_unused(method, {"k": k, "size": size, "min_entropy": min_entropy, **counts})
+        require_letters(sequences, method)
+        if method in COLUMN_METHODS:
+            from gfdb.distance.substitutions import substitution_distances
 
-        alignment = load_alignment(sequences, alphabet, by)
-        return distances_table(substitution_distances(alignment, method))
-    items = Items.of(sequences, by)
-    if items.are_reads:
-        raise TableError(f"{method} cannot compare sets of reads. Assemble them, or use mash.")
-    items.require_pairs(BYTES_PER_PAIR)
-    condensed = (
-        _from_letters(items, method, options, corrected) if items.samples[1:] else np.empty(0)
-    )
-    return distances_table(Distances(items.names, condensed))
+            found = substitution_distances(load_alignment(sequences, alphabet, by), method)
+        else:
+            found = _of_whole_items(Items.of(sequences, by), method, options, corrected)
+    if len(found.names) == 1:
+        log.warning(
+            f"{sequences.label} holds just one item, {excerpt(found.names[0].as_py())}, and so no "
+            "pair. Items are told apart by the column sample or name."
+        )
+    return distances_table(found)
+
+
+def refuse_unused(method: str, word_options: dict[str, float | None]) -> None:
+    for name in filter(word_options.get, word_options):
+        raise OptionError(f"{name} is for the methods {listing(WORD_METHODS)}, not {method}.")
 
 
 def usual_size(sequences: Table, method: str) -> int:
@@ -112,6 +116,15 @@ def require_letters(sequences: Table, method: str) -> None:
             f"{method} needs the column sequence, which {sequences.label} lacks. For k-mers and "
             f"sketches, the methods are {listing(WORD_METHODS)}."
         )
+
+
+def _of_whole_items(items: Items, method: str, options: Options, corrected: bool) -> Distances:
+    if items.are_reads:
+        raise TableError(f"{method} cannot compare sets of reads. Assemble them, or use mash.")
+    items.require_pairs(BYTES_PER_PAIR)
+    if len(items.samples) < 2:
+        return Distances(items.names, np.empty(0))
+    return Distances(items.names, _from_letters(items, method, options, corrected))
 
 
 def _from_letters(items: Items, method: str, options: Options, corrected: bool) -> Floats:

@@ -49,7 +49,7 @@ class WordSets:
             require_memory(expected, "holding these k-mers", "Give a size, such as 100000.")
         return cls(names, items, source.hasher)
 
-    def without(self, max_count: int | None, min_entropy: float) -> "WordSets":
+    def without(self, max_count: int | None = None, min_entropy: float = 0) -> "WordSets":
         """Less the k-mers that are too common in any item, and those of too few letters."""
         sets = self
         if max_count and self.items:

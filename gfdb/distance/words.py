@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gfdb.alignment.alphabets import Alphabet
-from gfdb.alignment.columns import STATES
+from gfdb.alignment.columns import GAP_LETTERS, STATES
 from gfdb.core.columns import read_only
 from gfdb.core.errors import OptionError
 from gfdb.core.kmer_codes import LONGEST_SHORT_K, column_to_keys
@@ -168,7 +168,7 @@ def _codes(alphabet: Alphabet) -> Ints:
     codes = np.full(256, hashing.BREAK)
     for case in letters, letters.lower():
         codes[list(case.encode())] = np.arange(len(case)).clip(max=2 ** BITS[alphabet] - 1)
-    codes[list(b"-.")] = hashing.GAP
+    codes[list(GAP_LETTERS.encode())] = hashing.GAP
     return read_only(codes)
 
 

@@ -77,6 +77,15 @@ READABLE = (
 )
 FORMATS = (*READABLE, BLAST, VCF)
 
+# How files start that would otherwise pass for a table of one column.
+_UNREAD = {
+    rb"#NEXUS\s": "NEXUS. Save an alignment as FASTA, a tree as Newick, and distances as PHYLIP",
+    rb"(CLUSTAL|MUSCLE)\b.* alignment": "a Clustal alignment. Save it as FASTA",
+    rb"# STOCKHOLM 1": "a Stockholm alignment. Save it as FASTA",
+    rb"#MEGA\s": "a MEGA file. Save an alignment as FASTA, and distances as CSV",
+    rb"LOCUS {2,}\S+ +\d+ (bp|aa)": "a GenBank file. Save its sequences as FASTA",
+}
+
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _TEXTS = (".txt", ".counts")  # as HTSeq's files are named, one for each sample
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -126,6 +135,9 @@ def format_of(path: Path) -> Format:
         start = stream.read(1024).removeprefix(BYTE_ORDER_MARK).lstrip()
     if not start:
         return FASTQ
+    for magic, advice in _UNREAD.items():
+        if re.match(magic, start, re.IGNORECASE):
+            raise FormatError(f"gfdb cannot read {shown(path)}, which is {advice}.")
     return next((format for format in FORMATS if re.match(format.magic, start)), TSV)
 
 

@@ -52,7 +52,7 @@ def square_distances(distances: Annotated[Table, Takes(("distances",))]) -> Tabl
     Example:
         square_distances(pairs)
     """
-    loaded = load_distances(distances)
+    loaded = as_square(distances) or load_distances(distances)
     names = loaded.names.to_pylist()
     if not names:
         raise TableError(f"{distances.label} holds no distances.")
@@ -179,8 +179,17 @@ def from_square(
 
 def as_square(table: Table) -> Distances | None:
     """The distances of a table whose columns are named after its rows, with 0 on the diagonal."""
-    types = table.schema.types[1:] if "axis_1" not in table.columns else []
-    if len(types) < 2 or not all(pa.types.is_integer(t) or pa.types.is_floating(t) for t in types):
+
+    def numbers(column: pa.Array) -> Floats:
+        """A triangle has an empty column, and a dash on the diagonal makes text of any."""
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            return np.array(column.cast(pa.float64(), safe=False))
+        return as_numbers(column.cast(TEXT))
+
+    types = table.schema.types[1:]
+    if len(types) < 2 or is_distances(table) or "axis_1" in table.columns:
+        return None
+    if any(map(pa.types.is_nested, types)):
         return None
     first = table.select(table.columns[0]).collect()[0].combine_chunks()
     if len(first) != len(types) or first.null_count or pa.types.is_nested(first.type):
@@ -193,7 +202,7 @@ def as_square(table: Table) -> Distances | None:
         return None
     rows = table.collect()
     names = rows[0].combine_chunks().cast(TEXT)
-    values = np.stack([rows[name].cast(pa.float64(), safe=False).to_numpy() for name in own], 1)
+    values = np.stack([numbers(rows[name].combine_chunks()) for name in own], 1)
     if (abs(values.diagonal()) > ROUNDING).any():
         return None
     return from_square(names, values, ~np.isnan(values), lambda _: table.label, table.label)

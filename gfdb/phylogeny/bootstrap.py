@@ -1,8 +1,7 @@
 """Support for a tree's branches from resampled data (Felsenstein 1985)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,14 +12,13 @@ from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, log
 from gfdb.core.executor import parallel_map
-from gfdb.core.pairs import Distances, load_distances
+from gfdb.core.pairs import Distances
 from gfdb.core.parameters import Count, Seed
 from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.core.trees import Tree, TreeTable, load_tree, tree_table, trees_table
 from gfdb.distance.items import Compared, ItemKind
-from gfdb.distance.resampling import replicate_distances
-from gfdb.distance.sequences import sequence_distances
+from gfdb.distance.resampling import resampled_distances
 from gfdb.distance.sketches import WordLength
 from gfdb.phylogeny.editing import has_support_label
 from gfdb.phylogeny.linkage import upgma_tree
@@ -67,21 +65,22 @@ def bootstrap(
     Example:
         bootstrap(taxa, replicates=3)
     """
-    sequences, given = rereadable(sequences), load_tree(tree) if tree else None
+    given = load_tree(tree) if tree else None
     if builder == "parsimony":
-        from gfdb.phylogeny.parsimony_search import parsimony_tree
-
         if method or k:
             raise OptionError("bootstrap: parsimony takes no distances, so neither method nor k.")
-        drawn = _parsimony_replicates(sequences, by, replicates, seed)
-        main = given or load_tree(parsimony_tree(sequences, by=by, seed=seed))
+        shortest, drawn = _parsimony_trees(sequences, by, replicates, seed)
+        main = given or shortest()
     else:
         build = upgma_tree if builder == "upgma" else joined_tree
-        method = method or _usual_method(sequences, by, k)
-        resampled = enumerate(replicate_distances(sequences, method, k, by, replicates, seed))
-        drawn = parallel_map(lambda one: build(_shuffled(one[1], seed, one[0])), resampled)
-        measure = partial(sequence_distances, sequences, method=method, k=k, by=by)
-        main = given or build(load_distances(measure()))
+        if not method:
+            sequences = sequences if sequences.samples() else rereadable(sequences)
+            method = _usual_method(sequences, by, k)
+        whole, resampled = resampled_distances(sequences, method, k, by, replicates, seed)
+        drawn = parallel_map(
+            lambda one: build(_shuffled(one[1], seed, one[0])), enumerate(resampled)
+        )
+        main = given or build(replace(whole(), label=sequences.label))
     # Only UPGMA finds a root, and only its own tree is known to have one.
     splits, trees = Splits(main, rooted=builder == "upgma" and not given), {}
     keys, found = splits.keys(main), []
@@ -122,11 +121,12 @@ def _shuffled(distances: Distances, seed: int, replicate: int) -> Distances:
     return Distances(distances.names.take(from_numbers(order)), condensed, distances.label)
 
 
-def _parsimony_replicates(
+def _parsimony_trees(
     sequences: Table, by: Item | None, replicates: int, seed: int
-) -> Iterator[Tree]:
+) -> tuple[Callable[[], Tree], Iterator[Tree]]:
+    """The search that `parsimony_tree` makes, and the trees of the replicates."""
     from gfdb.phylogeny.parsimony_model import Characters
-    from gfdb.phylogeny.parsimony_search import TreeSearch
+    from gfdb.phylogeny.parsimony_search import ITERATIONS, RESTARTS, TreeSearch
 
     characters = Characters(load_alignment(sequences, by=by))
     search, weights = TreeSearch(characters), characters.patterns.weights
@@ -136,4 +136,7 @@ def _parsimony_replicates(
         drawn = random.multinomial(weights.sum(), weights / weights.sum())
         return search.shortest(drawn, iterations=RATCHET_ROUNDS, seed=int(random.integers(1 << 62)))
 
-    return parallel_map(replicate, range(replicates))
+    def shortest() -> Tree:
+        return search.shortest(restarts=RESTARTS, iterations=ITERATIONS, seed=seed)
+
+    return shortest, parallel_map(replicate, range(replicates))

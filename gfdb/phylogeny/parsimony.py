@@ -58,7 +58,8 @@ def parsimony_score(
         parsimony_score(tree, taxa)
     """
     trees = load_trees(tree)
-    characters = Characters.of(load_alignment(alignment, alphabet, by), gaps, costs)
+    leaves = next(iter(trees.values())).leaf_names
+    characters = Characters.of(load_alignment(alignment, alphabet, by, leaves), gaps, costs)
     names = {"tree": pa.array(trees, TEXT)} if "tree" in tree.columns else {}
     return Table.of(names | {"score": from_numbers(characters.scores(list(trees.values())))})
 
@@ -88,7 +89,8 @@ def ancestral_states(
         ancestral_states(tree, taxa)
     """
     loaded = load_tree(tree)
-    characters = Characters.of(load_alignment(alignment, alphabet, by), gaps, costs)
+    aligned = load_alignment(alignment, alphabet, by, loaded.leaf_names)
+    characters = Characters.of(aligned, gaps, costs)
     size = len(loaded) * characters.alignment.letters.shape[1]
     require_memory(6 * size, "holding every node's sequence", "Use fewer taxa or columns.")
     chosen, possible = _reconstruct(characters, loaded)

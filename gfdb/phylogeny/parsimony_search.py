@@ -21,7 +21,7 @@ from gfdb.kernels.phylogeny.fitch import Planes
 from gfdb.kernels.phylogeny.rearrangements import ENDS, EVERYWHERE, ROWS, Search, shorten
 from gfdb.phylogeny.parsimony_model import Characters, Gaps
 
-AGREEING_SEARCHES = 4
+RESTARTS, ITERATIONS, AGREEING_SEARCHES = 16, 50, 4
 SLACK = 2.0  # see `shorten`
 KEPT_COLUMNS = 0.55, 0.9  # the least and the greatest share that a round of the ratchet keeps
 # A large tree is shaken part by part, or a gain in one would be lost among losses in others.
@@ -33,8 +33,8 @@ DETOUR = 2.0  # how much longer than the best a tree may be and still be worked 
 def parsimony_tree(
     alignment: Sequences,
     *,
-    restarts: Count = 16,
-    iterations: Natural = 50,
+    restarts: Count = RESTARTS,
+    iterations: Natural = ITERATIONS,
     gaps: Gaps | None = None,
     alphabet: Alphabet | None = None,
     by: Taxa | None = None,

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gfdb.core.columns import from_numbers, is_constant
-from gfdb.core.errors import TableError, excerpt
+from gfdb.core.errors import TableError, excerpt, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.memory import MEGABYTE
 from gfdb.core.progress import progress
+from gfdb.core.schemas import TEXT
 from gfdb.core.table import DEFAULT_SAMPLE, Sample, Table
 from gfdb.store.spill import Shelf, Stored, rereadable, shelved
 
@@ -77,17 +79,47 @@ def items_as_samples(sequences: Table, by: str | None) -> Table:
         by = "sample" if len(names) > 1 or "name" not in sequences.columns else "sequence"
     if by == "sample":
         return sequences
-    named = sequences.require("sequences", "name").select("name", "sequence")
-    check_unique(named, "name")
+    named = named_apart(sequences.require("sequences", "name")).select("name", "sequence")
+    check_unique(named, "name", "Rename them, or drop all but one.")
     return named.rename({"name": "sample"})
 
 
-def check_unique(table: Table, column: str) -> None:
+def named_apart(sequences: Table, expected: pa.Array | None = None) -> Table:
+    """Named by whole headers where first words repeat, or where only those are all `expected`."""
+
+    def names(table: Table) -> pa.Array:
+        return table.select("name").collect()[0].combine_chunks()
+
+    def repeats(names: pa.Array) -> bool:
+        return len(names.unique()) < len(names)
+
+    def are_expected(names: pa.Array) -> bool:
+        return expected is None or pc.index_in(names, expected).null_count == 0
+
+    def with_headers(batch: pa.RecordBatch) -> pa.RecordBatch:
+        parts = batch["name"], batch["comment"].fill_null(""), pa.scalar(" ", TEXT)
+        headers = pc.utf8_rtrim_whitespace(pc.binary_join_element_wise(*parts))
+        return batch.set_column(batch.schema.get_field_index("name"), "name", headers)
+
+    if not {"name", "comment"} <= {*sequences.columns}:
+        return sequences
+    if not (is_repeated := repeats(words := names(sequences))) and are_expected(words):
+        return sequences
+    commented = sequences.require("sequences", "comment")
+    whole = commented.map(commented.schema, with_headers)
+    if is_repeated and not repeats(names(whole)):
+        log.info(f"{sequences.label}: first words repeat, so whole headers are taken for names.")
+    return whole if is_repeated or are_expected(names(whole)) else sequences
+
+
+def check_unique(
+    table: Table, column: str, remedy: str = "Rename them, as with concat_ws(' ', name, comment)."
+) -> None:
     counts = table.select(column).collect()[0].value_counts()
     for entry in counts.filter(counts.field("counts").to_numpy() > 1)[:1].to_pylist():
         raise TableError(
             f"{table.label}: {entry['counts']} sequences are named {excerpt(entry['values'])}, "
-            "and here a name must identify one. Rename them, as with concat_ws(' ', name, comment)."
+            f"and here a name must identify one. {remedy}"
         )
 
 
