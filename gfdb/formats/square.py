@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import FormatError, StoreError, TableError, excerpt, listing
+from gfdb.core.matrices import LONG_COLUMNS
 from gfdb.core.names import name_order
 from gfdb.core.pairs import Distances, distances_table, is_distances, load_distances
 from gfdb.core.parameters import Paths, Takes
@@ -187,9 +188,9 @@ def as_square(table: Table) -> Distances | None:
         return as_numbers(column.cast(TEXT))
 
     types = table.schema.types[1:]
-    if len(types) < 2 or is_distances(table) or "axis_1" in table.columns:
-        return None
-    if any(map(pa.types.is_nested, types)):
+    is_long = is_distances(table) or {*LONG_COLUMNS} <= {*table.columns}
+    is_embedding = "axis_1" in table.columns
+    if is_long or is_embedding or len(types) < 2 or any(map(pa.types.is_nested, types)):
         return None
     first = table.select(table.columns[0]).collect()[0].combine_chunks()
     if len(first) != len(types) or first.null_count or pa.types.is_nested(first.type):
