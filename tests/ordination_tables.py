@@ -49,3 +49,9 @@ def grouped_counts(height, width, groups=3, depth=1.0, seed=0):
     random = np.random.default_rng(seed)
     levels = random.gamma(0.7, depth, (groups, width))
     return random.poisson(levels[np.arange(height) % groups]).astype(float)
+
+
+def blobs(count, width, groups, apart=3.0, seed=0):
+    """Points around some centres, and the group of each."""
+    random, truth = np.random.default_rng(seed), np.arange(count) % groups
+    return random.normal(random.normal(0, apart, (groups, width))[truth]), truth

@@ -1,4 +1,4 @@
-"""k-means and k-medians of arrays: greedy k-means++, then Lloyd's steps with Hamerly's bounds.
+"""k-means and k-medians of arrays: greedy k-means++, then Lloyd's steps with Yinyang's bounds.
 
 Points are compared as float32 if that is fine enough. Centres and costs are always float64, and
 are summed in the order of the points, so the threads change nothing.
@@ -6,7 +6,6 @@ are summed in the order of the points, so the threads change nothing.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -19,11 +18,11 @@ from gfdb.clustering.partitions import (
     best_of,
     require_items,
 )
-from gfdb.core.columns import read_only
+from gfdb.core.columns import read_only, take_rows
 from gfdb.core.executor import for_each
-from gfdb.kernels.arrays import Array, Flags, Floats
+from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 from gfdb.kernels.clustering import centers as kernels
-from gfdb.kernels.clustering.centers import RUN
+from gfdb.kernels.clustering.centers import GROUPS, RUN, Bounds, Moves
 from gfdb.kernels.distance.sums import SQUARED
 from gfdb.kernels.simd import VECTOR_BYTES
 
@@ -107,14 +106,18 @@ class Cloud:
         _by_blocks(rows, narrow)
         return replace(self, rows=read_only(rows), origin=origin), float(squares.sum())
 
+    @property
+    def _lanes(self) -> int:
+        return VECTOR_BYTES // self.rows.itemsize
+
     def fit(self, k: int, iterations: int, random: np.random.Generator) -> Partition:
-        return self.descend(self.seeds(k, random), iterations)
+        return self.descend(self._chained(self.seeds(k, random)), iterations)
 
     def seeds(self, k: int, random: np.random.Generator) -> Floats:
         """Each is the best of some points that are drawn in proportion to their costs."""
-        count, lanes = len(self.rows), VECTOR_BYTES // self.rows.itemsize
+        count = len(self.rows)
         runs, kept = -(-count // RUN), 0
-        trials = np.zeros((runs * RUN, max(TRIALS, lanes)), self.rows.dtype)
+        trials = np.zeros((runs * RUN, max(TRIALS, self._lanes)), self.rows.dtype)
         trials[:count, kept] = np.inf
         totals = np.empty_like(trials[:runs])
 
@@ -139,12 +142,13 @@ class Cloud:
     def descend(self, centers: Floats, iterations: int) -> Partition:
         """Lloyd's steps from these centres. A cluster that empties gets the farthest point."""
         count, k = len(self.rows), len(centers)
-        labels, leads, losses = np.zeros(count, np.int32), np.zeros(count), np.zeros(k)
+        bounds, moves = self._no_bounds(k), self._moves(0 * centers)
+        labels = bounds.labels
         before, sizes = np.full(count, k, np.int32), np.zeros(k + 1, np.int64)  # k is for none
         sums = np.zeros((k + 1, self.rows.shape[1]))
 
         def reassign(some: slice) -> None:
-            kernels.reassign(self.rows[some], panels, self.core, losses, labels[some], leads[some])
+            kernels.reassign(self.rows[some], panels, self.core, moves, take_rows(bounds, some))
 
         step, is_settled = 0, False
         while step < iterations and not is_settled:
@@ -163,25 +167,40 @@ class Cloud:
             if not sizes[:k].all():
                 self._revive(placed, labels, sizes[:k] == 0)
             before[moved] = labels[moved]
-            centers, losses = placed, self._losses(placed - centers)
+            centers, moves = placed, self._moves(placed - centers)
         if self.core == SQUARED:  # afresh, without the rounding that the moves have left
             centers = cluster_means(self.points, labels, k)
         cost = float(own_costs(self.points, centers, labels, self.core).sum())
         return Partition(labels, centers, cost, step, is_settled)
 
     def _panels(self, centers: Floats) -> Array:
-        lanes, width = VECTOR_BYTES // self.rows.itemsize, centers.shape[1]
+        lanes, width = self._lanes, centers.shape[1]
         padded = np.full((-(-len(centers) // lanes) * lanes, width), np.inf, self.rows.dtype)
         padded[: len(centers)] = centers - self.origin
         return read_only(padded.reshape(-1, lanes, width).mT)
 
-    def _losses(self, moves: Floats) -> Floats:
-        """A lead shrinks by the move of a point's own centre, and by the longest of the others."""
-        lengths: Any = np.linalg.norm(moves, 2 if self.core == SQUARED else 1, axis=1)
-        others = np.full(len(lengths), lengths.max())
-        others[lengths.argmax()] = np.sort(lengths)[-2:][0]
-        losses: Floats = lengths + others
-        return losses
+    def _chained(self, centers: Floats) -> Floats:
+        """Each followed by the nearest of the rest, so that few groups are near to a point."""
+        for at in range(1, len(centers) - 1 if len(centers) > self._lanes else 0):
+            nearest = at + np.abs(centers[at:] - centers[at - 1]).sum(axis=1).argmin()
+            centers[[at, nearest]] = centers[[nearest, at]]
+        return centers
+
+    def _groups(self, k: int) -> Ints:
+        return np.arange(k) // (self._lanes * -(-k // (self._lanes * GROUPS)))
+
+    def _no_bounds(self, k: int) -> Bounds:
+        count, dtype = len(self.rows), self.rows.dtype
+        lowers = np.full((count, GROUPS), np.inf, dtype)
+        lowers[:, : self._groups(k)[-1] + 1] = 0
+        return Bounds(np.zeros(count, np.int32), np.full(count, np.inf, dtype), lowers)
+
+    def _moves(self, shifts: Floats) -> Moves:
+        lengths = np.linalg.norm(shifts, 2 if self.core == SQUARED else 1, axis=1)
+        groups, dtype = self._groups(len(shifts)), self.rows.dtype
+        moves = Moves(groups, lengths.astype(dtype), np.zeros(GROUPS, dtype))
+        np.maximum.at(moves.longest, groups, moves.own)
+        return moves
 
     def _medians(self, labels: Array, centers: Floats, is_changed: Flags) -> Floats:
         medians = centers.copy()

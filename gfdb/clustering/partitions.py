@@ -84,6 +84,18 @@ def _without_arrays(found: Partition) -> Partition:
     return found._replace(labels=np.empty(0), centers=None)
 
 
+def new_seed(random: np.random.Generator) -> int:
+    return int(random.integers(1 << 62))
+
+
+def indicators(labels: Array, k: int) -> Any:
+    """A `csr_array` of items by clusters. An item may have a row of several labels."""
+    from scipy.sparse import csr_array
+
+    starts = np.arange(len(labels) + 1) * (labels.size // len(labels))
+    return csr_array((np.ones(labels.size), labels.ravel(), starts), (len(labels), k))
+
+
 def centers_table(features: pa.Array, by: str, order: Ints, **values: Floats) -> Table:
     """A row for each cluster and feature, from arrays with a row for each label."""
     clusters, places = np.indices((len(order), len(features))).reshape(2, -1)

@@ -112,6 +112,15 @@ def load_label(table: Table, items: pa.Array, label: Label = None) -> LabelColum
     return load_labels(table, items, [label or (usual or others)[0]])[0]
 
 
+def labelled_items(table: Table) -> pa.Array:
+    """The names that a table of labels has a row for, in order."""
+    key = _key_column(table)
+    names = table.select(key).collect()[key]
+    if names.null_count or pa.types.is_nested(names.type):
+        raise TableError(f"{table.label}: column {key} must have a name in every row.")
+    return coded(names.cast(TEXT).combine_chunks()).names
+
+
 def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) -> list[LabelColumn]:
     """These columns, or all. Every item needs a row; rows of other names are ignored."""
     key = _key_column(table)

@@ -12,7 +12,7 @@ from gfdb.core.executor import for_each
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.pairs import Distances, is_distances
-from gfdb.core.parameters import Count, Within
+from gfdb.core.parameters import About, Within
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric, as_distances, pairwise
 from gfdb.kernels.arrays import Floats
@@ -22,6 +22,18 @@ from gfdb.ordination.principal import Scale, principal_axes, standardized
 from gfdb.ordination.spectra import leading_eigenpairs, suits_lanczos
 
 NEGLIGIBLE = 1e-13
+
+Kernel = Annotated[
+    Literal["rbf", "polynomial", "cosine", "linear"],
+    About(
+        "`rbf` is exp(-gamma * squared distance), and `polynomial` is (1 + gamma * dot product) "
+        "to the power `degree`."
+    ),
+]
+Gamma = (
+    Annotated[float, Within(0), About("By default, 1 over the features' total variance.")] | None
+)
+Degree = Annotated[int, Within(1), About("Of the polynomial kernel.")]
 
 
 class Coordinates(NamedTuple):
@@ -67,11 +79,14 @@ def classical_scaling(distances: Distances, components: int) -> Spectrum:
     products = distances.square()
     products *= products
     products *= -0.5
-    return _centered_spectrum(products, components, distances.label)
+    return centered_spectrum(products, components, distances.label)
 
 
-def _centered_spectrum(products: Floats, components: int, label: str) -> Spectrum:
-    """Points with this upper triangle of dot products, once centred. Unreal axes are all zeros."""
+def centered_spectrum(products: Floats, components: int, label: str) -> Spectrum:
+    """Points with this upper triangle of dot products, once that is centred in place.
+
+    Unreal axes are all zeros.
+    """
     from scipy.linalg.blas import dsymv, dsyr2
 
     ones, largest = np.ones(len(products)), np.abs(products.diagonal()).max()
@@ -123,9 +138,9 @@ def kernel_pca(
     matrix: MatrixTable,
     *,
     components: Components = 2,
-    kernel: Literal["rbf", "polynomial", "cosine", "linear"] = "rbf",
-    gamma: Annotated[float, Within(0)] | None = None,
-    degree: Count = 3,
+    kernel: Kernel = "rbf",
+    gamma: Gamma = None,
+    degree: Degree = 3,
     scale: Scale = False,
     by: By = "sample",
     rows: Rows = None,
@@ -137,10 +152,6 @@ def kernel_pca(
 
     Args:
         matrix: A matrix, normalised as you see fit.
-        kernel: `rbf` is exp(-gamma * squared distance), and `polynomial` is
-            (1 + gamma * dot product) to the power `degree`.
-        gamma: By default, 1 over the features' total variance.
-        degree: Of the polynomial kernel.
 
     Example:
         kernel_pca(counts)
@@ -149,10 +160,18 @@ def kernel_pca(
     height = loaded.shape[0]
     count = axes_within(components, height - 1, loaded.label)
     require_squares(height, count, 1.2, "kernel_pca")
-    shifted, _, scales, total = standardized(loaded, scale)
+    products = kernel_products(loaded, kernel, gamma, degree, scale)
+    return centered_spectrum(products, count, loaded.label).tables(loaded.items)
+
+
+def kernel_products(
+    matrix: Matrix, kernel: str, gamma: float | None, degree: int, scale: bool
+) -> Floats:
+    """The kernel of each two items, of which only the upper triangle may be read."""
+    shifted, _, scales, total = standardized(matrix, scale)
     gamma = 1 / (total or 1) if gamma is None else gamma
     if kernel in ("polynomial", "cosine"):  # these depend on where zero is
-        shifted = replace(shifted, values=loaded.values, across=0 * shifted.across)
+        shifted = replace(shifted, values=matrix.values, across=0 * shifted.across)
         shifted = shifted.weighted(1 / scales)
 
     def bend(rows: slice) -> None:
@@ -172,5 +191,5 @@ def kernel_pca(
         products = shifted.transposed().cross_products()
     squares = products.diagonal().copy()
     lengths = np.sqrt(np.where(squares > 0, squares, 1))
-    for_each(bend, strips(height))
-    return _centered_spectrum(products, count, loaded.label).tables(loaded.items)
+    for_each(bend, strips(len(products)))
+    return products

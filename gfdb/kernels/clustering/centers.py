@@ -4,7 +4,7 @@
 worth of centres, axis by axis, and then the next. Spare lanes are infinite.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,24 @@ from gfdb.kernels.simd import bitmask, fill, lanes_of, load, store
 HEIGHT = 8  # points whose costs to one panel stay in registers
 RUN = 128  # points that share an entry of the seeding's totals; a multiple of HEIGHT
 PREFETCHED = 64  # axes of a point; the processor follows longer rows by itself
+GROUPS = 16  # of centres, each of whole panels: a point's bounds then fill one cache line
+CHUNK = 1024  # points that stay in the cache while they are measured against the groups
+
+
+class Bounds(NamedTuple):
+    """What is known of each point's distances (Ding et al. 2015), in the type of the rows."""
+
+    labels: Array  # int32: its centre
+    uppers: Array  # that is at most so far
+    lowers: Array  # points by `GROUPS`: any other centre of the group is at least so far
+
+
+class Moves(NamedTuple):
+    """How far the centres have gone since the bounds were set."""
+
+    groups: Ints  # of each centre
+    own: Array
+    longest: Array  # in each group
 
 
 @inline
@@ -100,37 +118,75 @@ def _place_of(costs: Array, cost: float) -> int:
 
 
 @kernel
-def reassign(
-    rows: Array, panels: Array, core: int, losses: Floats, labels: Array, leads: Floats
-) -> None:
+def reassign(rows: Array, panels: Array, core: int, moves: Moves, bounds: Bounds) -> None:
     """Give each point its nearest centre; among equals, the one that it has.
 
-    A point's lead is at most how much farther any other centre is. The centres' moves have cost
-    it the `losses` of its cluster, and only a point whose lead is gone is measured.
+    A point whose bounds have met is measured against its own group of centres, and then against
+    the groups that may still be nearer.
     """
-    chosen, count = np.empty(len(rows) + 2 * HEIGHT, np.int64), 0
-    for point in range(len(rows)):
-        leads[point] -= losses[np.uint64(labels[point])]
-        chosen[np.uint64(count)] = point
-        count += leads[point] <= 0
-    for at in range(count, count + 2 * HEIGHT):
-        chosen[at] = 0
-    costs = np.empty((HEIGHT, len(panels) * lanes_of(panels)), panels.dtype)
-    for at in range(0, count, HEIGHT):
-        _fill_costs(rows, chosen, at, panels, core, costs)
-        for row in range(min(HEIGHT, count - at)):
-            _choose(costs[row], core, chosen[at + row], labels, leads)
+    labels, uppers, lowers = bounds
+    span = -(-len(panels) // GROUPS)  # the panels of a group
+    queues, sizes = np.zeros((GROUPS + 1, CHUNK + 2 * HEIGHT), np.int64), np.empty(GROUPS, np.int64)
+    costs, doubtful = np.empty(HEIGHT * span * lanes_of(panels), panels.dtype), queues[GROUPS]
+    for top in range(0, len(rows), CHUNK):
+        count = 0
+        for point in range(top, min(top + CHUNK, len(rows))):
+            uppers[np.uint64(point)] += moves.own[np.uint64(labels[np.uint64(point)])]
+            for at in range(0, GROUPS, lanes_of(lowers)):
+                place = point * GROUPS + at
+                store(lowers, place, load(lowers, place) - load(moves.longest, at))
+            doubtful[np.uint64(count)] = point
+            count += _rivals(bounds, point) != 0
+        for stage in range(2):
+            for group in range(GROUPS):
+                sizes[group] = 0
+            for point in doubtful[:count]:
+                wanted = _rivals(bounds, point) if stage else 1 << moves.groups[labels[point]]
+                while wanted:
+                    group, wanted = trailing_zeros(wanted), wanted & wanted - 1
+                    queues[group, sizes[group]] = point
+                    sizes[group] += 1
+            for group in range(GROUPS):
+                own, size = panels[group * span : (group + 1) * span], sizes[group]
+                first, width = group * span * lanes_of(panels), len(own) * lanes_of(panels)
+                for at in range(0, size, HEIGHT):
+                    _fill_costs(rows, queues[group], at, own, core, costs)
+                    for row in range(min(HEIGHT, size - at)):
+                        near = costs[row * width : (row + 1) * width]
+                        _choose(near, first, core, queues[group, at + row], moves.groups, bounds)
 
 
 @inline
-def _choose(costs: Array, core: int, point: int, labels: Array, leads: Floats) -> None:
-    own, costs[labels[point]] = costs[labels[point]], np.inf
-    rival = _least(costs)
-    if rival < own:
-        labels[point] = nearest = _place_of(costs, rival)
-        costs[nearest] = own
-        own, rival = rival, _least(costs)
-    leads[point] = np.sqrt(rival) - np.sqrt(own) if core == SQUARED else rival - own
+def _rivals(bounds: Bounds, point: int) -> int:
+    """A bit for each group that may have a nearer centre."""
+    rivals, upper = as_int(0), bounds.uppers[np.uint64(point)]
+    for at in range(0, GROUPS, lanes_of(bounds.lowers)):
+        rivals |= bitmask(load(bounds.lowers, point * GROUPS + at) < upper) << at
+    return rivals
+
+
+@inline
+def _distance(cost: Any, core: int) -> Any:
+    return np.sqrt(cost) if core == SQUARED else cost
+
+
+@inline
+def _choose(costs: Array, first: int, core: int, point: int, groups: Ints, bounds: Bounds) -> None:
+    """From a point's costs to the centres of one group, of which this is the `first`."""
+    (labels, uppers, lowers), at = bounds, np.uint64(point)
+    own = labels[at] - first
+    if 0 <= own < len(costs):
+        uppers[at], costs[own] = _distance(costs[own], core), np.inf
+    least = _least(costs)
+    lower = _distance(least, core)
+    if lower < uppers[at]:
+        place, left = _place_of(costs, least), groups[labels[at]]
+        costs[place] = np.inf
+        lowers[at, groups[first]] = _distance(_least(costs), core)
+        lowers[at, left] = min(lowers[at, left], uppers[at])
+        labels[at], uppers[at] = first + place, lower
+    else:
+        lowers[at, groups[first]] = lower
 
 
 @kernel
