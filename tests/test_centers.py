@@ -66,10 +66,8 @@ def test_inertia_is_within_half_a_percent_of_scikit_learns(groups, width, k):
     points = blobs(1500, width, groups)[0]
     ours = [lloyd.k_means(points, k, seed=seed).best.cost for seed in range(5)]
     with library_threads(1):
-        theirs = [
-            cluster.KMeans(k, n_init=4, random_state=s).fit(points).inertia_ for s in range(5)
-        ]
-    assert np.mean(ours) <= 1.005 * np.mean(theirs)
+        theirs = [cluster.KMeans(k, n_init=4, random_state=seed).fit(points) for seed in range(5)]
+    assert np.mean(ours) <= 1.005 * np.mean([model.inertia_ for model in theirs])
 
 
 def test_kmeans_tables_describe_one_clustering():
@@ -186,7 +184,7 @@ def test_mixtures_equal_scikit_learns_in_any_units(covariance, monkeypatch):
     points = blobs(451, 3, 3, seed=1)[0] * [1, 1.5, 0.7] + 40
     kind = covariance.removesuffix("onal")
     with library_threads(1):
-        theirs = mixture.GaussianMixture(3, covariance_type=kind, tol=1e-9, random_state=0)
+        theirs = mixture.GaussianMixture(3, covariance_type=kind, tol=1e-9, max_iter=500, random_state=0)
         theirs.fit(points)
     result = gfdb.gaussian_mixture(wide(points), k=3, covariance=covariance)
     assert best(result, "bic") == pytest.approx(theirs.bic(points), abs=1e-3)

@@ -4,6 +4,7 @@ Points are compared as float32 if that is fine enough. Centres and costs are alw
 are summed in the order of the points, so the threads change nothing.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -20,13 +21,15 @@ from gfdb.clustering.partitions import (
 )
 from gfdb.core.columns import read_only, take_rows
 from gfdb.core.executor import for_each
+from gfdb.distance.metrics import STRIP_ROWS
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 from gfdb.kernels.clustering import centers as kernels
 from gfdb.kernels.clustering.centers import GROUPS, RUN, Bounds, Moves
-from gfdb.kernels.distance.sums import SQUARED
+from gfdb.kernels.distance.sums import SQUARED, dense_sums
 from gfdb.kernels.simd import VECTOR_BYTES
 
 TRIALS = 8  # candidates for each seed: one vector costs no more than fewer would
+MOST_SPARE = 8  # seeds beyond k
 SETTLED = 1e-4  # a step that moves no larger share of the points is the last
 CELLS_PER_BLOCK = 1 << 20
 # float32 will do if the points' sum of squares lies within these bounds, and is at most so many
@@ -111,10 +114,17 @@ class Cloud:
         return VECTOR_BYTES // self.rows.itemsize
 
     def fit(self, k: int, iterations: int, random: np.random.Generator) -> Partition:
-        return self.descend(self._chained(self.seeds(k, random)), iterations)
+        """Seeding tends to give one cluster two seeds and another none; spare ones mend that."""
+        seeds = self.seeds(k + min(math.isqrt(k - 1) * 2, MOST_SPARE), random)
+        if len(seeds) < k:
+            raise FewPointsError(self.label, k, len(seeds))
+        if len(seeds) > k:
+            start = self.descend(self._chained(seeds), 1)
+            seeds = self._merged(start.centers, np.bincount(start.labels, minlength=len(seeds)), k)
+        return self.descend(self._chained(seeds), iterations)
 
-    def seeds(self, k: int, random: np.random.Generator) -> Floats:
-        """Each is the best of some points that are drawn in proportion to their costs."""
+    def seeds(self, most: int, random: np.random.Generator) -> Floats:
+        """Distinct points, each the best of some that are drawn in proportion to their costs."""
         count = len(self.rows)
         runs, kept = -(-count // RUN), 0
         trials = np.zeros((runs * RUN, max(TRIALS, self._lanes)), self.rows.dtype)
@@ -128,14 +138,11 @@ class Cloud:
         seeds, candidates = [], np.full(TRIALS, random.integers(count))
         while True:
             panels = self._panels(self.points[candidates])
-            totals.fill(0)
             _by_blocks(self.rows, try_block)
             kept = int(totals[:, :TRIALS].sum(axis=0, dtype=np.float64).argmin())
             seeds.append(candidates[kept])
-            if len(seeds) == k:
+            if len(seeds) == most or not totals[:, kept].any():
                 return self.points[seeds]
-            if not totals[:, kept].any():
-                raise FewPointsError(self.label, k, len(seeds))
             drawn = _draw(totals[None, :, kept], random)
             candidates = RUN * drawn + _draw(trials[:, kept].reshape(runs, RUN)[drawn], random)
 
@@ -178,6 +185,24 @@ class Cloud:
         padded = np.full((-(-len(centers) // lanes) * lanes, width), np.inf, self.rows.dtype)
         padded[: len(centers)] = centers - self.origin
         return read_only(padded.reshape(-1, lanes, width).mT)
+
+    def _merged(self, centers: Floats, sizes: Ints, k: int) -> Floats:
+        """Join the two clusters that it costs least to, as Ward would, until there are k."""
+        shares = 1 / sizes.clip(1)
+        while len(centers) > k:
+            pairs = []
+            for top in range(0, len(centers), STRIP_ROWS):
+                some, fixed = slice(top, top + STRIP_ROWS), read_only(centers)
+                costs = dense_sums(fixed[some], fixed, self.core) / (shares[some, None] + shares)
+                np.fill_diagonal(costs[:, top:], np.inf)
+                row, column = divmod(int(costs.argmin()), len(centers))
+                pairs.append((costs[row, column], top + row, column))
+            _, one, other = min(pairs)
+            pull = shares[one] / (shares[one] + shares[other])
+            centers[one] += pull * (centers[other] - centers[one])
+            shares[one] = pull * shares[other]
+            centers, shares = np.delete(centers, other, 0), np.delete(shares, other)
+        return centers
 
     def _chained(self, centers: Floats) -> Floats:
         """Each followed by the nearest of the rest, so that few groups are near to a point."""

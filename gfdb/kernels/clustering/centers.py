@@ -10,14 +10,14 @@ import numpy as np
 
 from gfdb.kernels.arrays import Array, Floats, Ints, as_int
 from gfdb.kernels.bits import prefetch, trailing_zeros
-from gfdb.kernels.distance.sums import SQUARED
+from gfdb.kernels.distance.sums import ABSOLUTE, SQUARED
 from gfdb.kernels.float_vectors import absolute, lane_minimum, multiply_add
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.simd import bitmask, fill, lanes_of, load, store
 
 HEIGHT = 8  # points whose costs to one panel stay in registers
 RUN = 128  # points that share an entry of the seeding's totals; a multiple of HEIGHT
-PREFETCHED = 64  # axes of a point; the processor follows longer rows by itself
+LINE, PREFETCHED = 16, 64  # axes of a point; the processor follows longer rows by itself
 GROUPS = 16  # of centres, each of whole panels: a point's bounds then fill one cache line
 CHUNK = 1024  # points that stay in the cache while they are measured against the groups
 
@@ -44,8 +44,9 @@ def _added(sums: Any, apart: Any, core: int) -> Any:
 
 
 @inline
-def _four_rows(rows: Array, chosen: Ints, at: int) -> Any:
-    return rows[chosen[at]], rows[chosen[at + 1]], rows[chosen[at + 2]], rows[chosen[at + 3]]
+def _four_rows(rows: Array, chosen: Array, at: int) -> Any:
+    four = chosen[at:]
+    return rows[four[0]], rows[four[1]], rows[four[2]], rows[four[3]]
 
 
 @inline
@@ -58,23 +59,35 @@ def _four_added(sums: Any, centers: Any, rows: Any, axis: int, core: int) -> Any
     )
 
 
+@inline
+def _panel_costs(upper: Any, lower: Any, panel: Array, core: int) -> Any:
+    zero = fill(panel, 0)
+    above = below = zero, zero, zero, zero
+    for axis in range(len(panel)):
+        centers = load(panel, axis * lanes_of(panel))
+        above = _four_added(above, centers, upper, axis, core)
+        below = _four_added(below, centers, lower, axis, core)
+    return above + below
+
+
 @subroutine
-def _fill_costs(rows: Array, chosen: Ints, at: int, panels: Array, core: int, costs: Array) -> None:
-    """A row of `costs` for each of `HEIGHT` chosen points, while the next ones are fetched."""
-    (count, width, lanes), zero = panels.shape, fill(costs, 0)
-    for later in range(at + HEIGHT, at + 2 * HEIGHT):
-        for axis in range(0, min(width + 15, PREFETCHED), 16):
-            prefetch(rows, chosen[later] * width + axis)
-    upper, lower = _four_rows(rows, chosen, at), _four_rows(rows, chosen, at + 4)
-    for panel in range(count):
-        above = below = zero, zero, zero, zero
-        for axis in range(width):  # the compiler makes a loop for each core
-            centers = load(panels, (panel * width + axis) * lanes_of(panels))
-            above = _four_added(above, centers, upper, axis, core)
-            below = _four_added(below, centers, lower, axis, core)
-        for row in range(4):
-            store(costs, (row * count + panel) * lanes, above[row])
-            store(costs, ((row + 4) * count + panel) * lanes, below[row])
+def _fill_costs(
+    rows: Array, chosen: Array, count: int, panels: Array, core: int, costs: Array
+) -> None:
+    """A row of `costs` for each of so many chosen points. Both arrays need spare room."""
+    width, lanes = rows.shape[1], lanes_of(panels)
+    for at in range(0, count, HEIGHT):
+        for later in range(at + HEIGHT, at + 2 * HEIGHT if width > LINE else 0):
+            for axis in range(0, PREFETCHED, LINE):
+                prefetch(rows, chosen[np.uint64(later)] * width + axis)
+        upper, lower = _four_rows(rows, chosen, at), _four_rows(rows, chosen, at + 4)
+        for panel in range(len(panels)):
+            if core == SQUARED:  # a constant makes a loop of its own
+                sums = _panel_costs(upper, lower, panels[panel], as_int(SQUARED))
+            else:
+                sums = _panel_costs(upper, lower, panels[panel], as_int(ABSOLUTE))
+            for row in range(HEIGHT):
+                store(costs, ((at + row) * len(panels) + panel) * lanes, sums[row])
 
 
 @kernel
@@ -83,21 +96,24 @@ def try_centers(
 ) -> None:
     """Each point's least cost, if each of the centres were added to those that it has.
 
-    Its cost so far is in the column `kept` of `trials`. Each `RUN` is added to a row of `totals`.
+    Its cost so far is in the column `kept` of `trials`. Each `RUN` is summed to a row of `totals`.
     """
-    size, costs = trials.shape[1], np.empty_like(trials[:HEIGHT])
-    chosen = np.empty(2 * HEIGHT, np.int64)
-    for top in range(0, len(rows), HEIGHT):
-        for row in range(2 * HEIGHT):
+    size, costs = trials.shape[1], np.empty_like(trials[:RUN])
+    chosen = np.empty(RUN + HEIGHT, np.uint32)
+    for top in range(0, len(rows), RUN):
+        count, own = min(RUN, len(rows) - top), trials[top:]
+        for row in range(len(chosen)):
             chosen[row] = min(top + row, len(rows) - 1)
-        _fill_costs(rows, chosen, as_int(0), panels, core, costs)
-        for point in range(top, min(top + HEIGHT, len(rows))):
-            before = trials[point, kept]
-            for at in range(0, size, lanes_of(costs)):
-                least = min(load(costs, (point - top) * size + at), before)
-                store(trials, point * size + at, least)
-                place = top // RUN * size + at
-                store(totals, place, load(totals, place) + least)
+        _fill_costs(rows, chosen, count, panels, core, costs)
+        for at in range(0, size, lanes_of(costs)):
+            total = fill(costs, 0)
+            for row in range(count):
+                least = min(load(costs, row * size + at), own[np.uint64(row), np.uint64(kept)])
+                store(costs, row * size + at, least)
+                total += least
+            store(totals, top // RUN * size + at, total)
+        for at in range(0, count * size, lanes_of(costs)):
+            store(own, at, load(costs, at))
 
 
 @inline
@@ -126,8 +142,11 @@ def reassign(rows: Array, panels: Array, core: int, moves: Moves, bounds: Bounds
     """
     labels, uppers, lowers = bounds
     span = -(-len(panels) // GROUPS)  # the panels of a group
-    queues, sizes = np.zeros((GROUPS + 1, CHUNK + 2 * HEIGHT), np.int64), np.empty(GROUPS, np.int64)
-    costs, doubtful = np.empty(HEIGHT * span * lanes_of(panels), panels.dtype), queues[GROUPS]
+    queues, sizes = (
+        np.zeros((GROUPS + 1, CHUNK + 2 * HEIGHT), np.uint32),
+        np.empty(GROUPS, np.int64),
+    )
+    costs, doubtful = np.empty(CHUNK * span * lanes_of(panels), panels.dtype), queues[GROUPS]
     for top in range(0, len(rows), CHUNK):
         count = 0
         for point in range(top, min(top + CHUNK, len(rows))):
@@ -140,7 +159,8 @@ def reassign(rows: Array, panels: Array, core: int, moves: Moves, bounds: Bounds
         for stage in range(2):
             for group in range(GROUPS):
                 sizes[group] = 0
-            for point in doubtful[:count]:
+            for row in range(count):
+                point = as_int(doubtful[row])
                 wanted = _rivals(bounds, point) if stage else 1 << moves.groups[labels[point]]
                 while wanted:
                     group, wanted = trailing_zeros(wanted), wanted & wanted - 1
@@ -149,11 +169,10 @@ def reassign(rows: Array, panels: Array, core: int, moves: Moves, bounds: Bounds
             for group in range(GROUPS):
                 own, size = panels[group * span : (group + 1) * span], sizes[group]
                 first, width = group * span * lanes_of(panels), len(own) * lanes_of(panels)
-                for at in range(0, size, HEIGHT):
-                    _fill_costs(rows, queues[group], at, own, core, costs)
-                    for row in range(min(HEIGHT, size - at)):
-                        near = costs[row * width : (row + 1) * width]
-                        _choose(near, first, core, queues[group, at + row], moves.groups, bounds)
+                _fill_costs(rows, queues[group], size, own, core, costs)
+                for row in range(size):
+                    near, point = costs[row * width : (row + 1) * width], as_int(queues[group, row])
+                    _choose(near, first, core, point, moves.groups, bounds)
 
 
 @inline
