@@ -36,6 +36,8 @@ JOBS = [
     "density",
     "maps",
     "networks",
+    "centers",
+    "shapes",
 ]
 
 

@@ -145,6 +145,19 @@ def cca(matrix: Any, constraints: Any, *, terms: str | Sequence[str] | None = No
 def cca(matrix: Any, constraints: Any, *, terms: str | Sequence[str] | None = None, components: int = 2, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _cca_LazyFrame:
     """Find the gradients in counts that a sample sheet explains: canonical correspondence analysis."""
 
+class _choose_clusters_DataFrame(NamedTuple):
+    scores: DataFrame
+    choices: DataFrame
+class _choose_clusters_LazyFrame(NamedTuple):
+    scores: LazyFrame
+    choices: LazyFrame
+@overload
+def choose_clusters(points: Any, *, max_k: int = 10, method: Literal['auto', 'kmeans', 'kmedoids', 'gaussian_mixture'] = 'auto', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', replicates: int = 10, restarts: int = 4, max_items: int = 5000, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _choose_clusters_DataFrame:
+    """Cluster with each k from 1 up, and score each, to show how many clusters there are."""
+@overload
+def choose_clusters(points: Any, *, max_k: int = 10, method: Literal['auto', 'kmeans', 'kmedoids', 'gaussian_mixture'] = 'auto', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', replicates: int = 10, restarts: int = 4, max_items: int = 5000, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _choose_clusters_LazyFrame:
+    """Cluster with each k from 1 up, and score each, to show how many clusters there are."""
+
 @overload
 def choose_k(sequences: Any, *, max_k: int | None = None, by: Literal['sample', 'sequence'] | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give the evidence for each k-mer length in each item, and mark the one that is `chosen`."""
@@ -159,12 +172,40 @@ def cliques(edges: Any, *, min_size: int = 3, max_cliques: int = 1000000, out: N
 def cliques(edges: Any, *, min_size: int = 3, max_cliques: int = 1000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """List the maximal cliques: groups whose nodes are all linked, and that no other could join."""
 
+class _cluster_quality_DataFrame(NamedTuple):
+    summary: DataFrame
+    clusters: DataFrame
+    items: DataFrame
+class _cluster_quality_LazyFrame(NamedTuple):
+    summary: LazyFrame
+    clusters: LazyFrame
+    items: LazyFrame
+@overload
+def cluster_quality(points: Any, labels: Any, *, label: str | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', resolution: float = 1.0, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _cluster_quality_DataFrame:
+    """Score clusters by how compact and how far apart they are."""
+@overload
+def cluster_quality(points: Any, labels: Any, *, label: str | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', resolution: float = 1.0, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _cluster_quality_LazyFrame:
+    """Score clusters by how compact and how far apart they are."""
+
 @overload
 def common_ancestor(tree: Any, *, names: str | Sequence[str], out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give a tree's row for the most recent common ancestor of some leaves."""
 @overload
 def common_ancestor(tree: Any, *, names: str | Sequence[str], out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give a tree's row for the most recent common ancestor of some leaves."""
+
+class _compare_clusters_DataFrame(NamedTuple):
+    summary: DataFrame
+    contingency: DataFrame
+class _compare_clusters_LazyFrame(NamedTuple):
+    summary: LazyFrame
+    contingency: LazyFrame
+@overload
+def compare_clusters(clusters: Any, labels: Any, *, cluster: str | None = None, label: str | None = None, noise: Literal['group', 'drop'] = 'group', out: None = None, overwrite: bool = False, threads: int | None = None) -> _compare_clusters_DataFrame:
+    """Measure how well clusters agree with other clusters, or with known labels."""
+@overload
+def compare_clusters(clusters: Any, labels: Any, *, cluster: str | None = None, label: str | None = None, noise: Literal['group', 'drop'] = 'group', out: _Path, overwrite: bool = False, threads: int | None = None) -> _compare_clusters_LazyFrame:
+    """Measure how well clusters agree with other clusters, or with known labels."""
 
 @overload
 def components(edges: Any, *, directed: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
@@ -479,6 +520,23 @@ def format_alignment(alignments: Any, queries: Any, targets: Any, *, width: int 
 def format_alignment(alignments: Any, queries: Any, targets: Any, *, width: int = 60, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Add a column `text` that shows each alignment, letter over letter."""
 
+class _gaussian_mixture_DataFrame(NamedTuple):
+    clusters: DataFrame
+    probabilities: DataFrame
+    centers: DataFrame
+    fit: DataFrame
+class _gaussian_mixture_LazyFrame(NamedTuple):
+    clusters: LazyFrame
+    probabilities: LazyFrame
+    centers: LazyFrame
+    fit: LazyFrame
+@overload
+def gaussian_mixture(points: Any, *, k: int, covariance: Literal['full', 'tied', 'diagonal', 'spherical'] = 'full', restarts: int = 4, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _gaussian_mixture_DataFrame:
+    """Fit k Gaussian clusters, and give each item's probability of being in each."""
+@overload
+def gaussian_mixture(points: Any, *, k: int, covariance: Literal['full', 'tied', 'diagonal', 'spherical'] = 'full', restarts: int = 4, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _gaussian_mixture_LazyFrame:
+    """Fit k Gaussian clusters, and give each item's probability of being in each."""
+
 @overload
 def gc_content(sequence: Expr) -> Expr:
     """The share of G and C, from 0 to 1."""
@@ -689,6 +747,19 @@ def join_matrices(first: Any, second: Any, third: Any | None = None, fourth: Any
 def join_matrices(first: Any, second: Any, third: Any | None = None, fourth: Any | None = None, fifth: Any | None = None, sixth: Any | None = None, *, layers: str | Sequence[str] | None = None, method: Literal['block', 'zscore', 'none'] = 'block', intersect: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Put several layers of measurements of the same samples side by side."""
 
+class _kernel_kmeans_DataFrame(NamedTuple):
+    clusters: DataFrame
+    fit: DataFrame
+class _kernel_kmeans_LazyFrame(NamedTuple):
+    clusters: LazyFrame
+    fit: LazyFrame
+@overload
+def kernel_kmeans(points: Any, *, k: int, kernel: Literal['rbf', 'polynomial', 'cosine', 'linear'] = 'rbf', gamma: float | None = None, degree: int = 3, scale: bool = False, restarts: int = 4, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _kernel_kmeans_DataFrame:
+    """Split items into k clusters whose borders may bend, through a kernel."""
+@overload
+def kernel_kmeans(points: Any, *, k: int, kernel: Literal['rbf', 'polynomial', 'cosine', 'linear'] = 'rbf', gamma: float | None = None, degree: int = 3, scale: bool = False, restarts: int = 4, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _kernel_kmeans_LazyFrame:
+    """Split items into k clusters whose borders may bend, through a kernel."""
+
 class _kernel_pca_DataFrame(NamedTuple):
     scores: DataFrame
     variance: DataFrame
@@ -731,6 +802,21 @@ def kmedians(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, b
 @overload
 def kmedians(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _kmedians_LazyFrame:
     """Split items into k clusters, each around its median, which outliers hardly move."""
+
+class _kmedoids_DataFrame(NamedTuple):
+    clusters: DataFrame
+    medoids: DataFrame
+    fit: DataFrame
+class _kmedoids_LazyFrame(NamedTuple):
+    clusters: LazyFrame
+    medoids: LazyFrame
+    fit: LazyFrame
+@overload
+def kmedoids(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _kmedoids_DataFrame:
+    """Split items into k clusters, each around one of its items, from any distances."""
+@overload
+def kmedoids(points: Any, *, k: int, restarts: int = 4, iterations: int = 500, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _kmedoids_LazyFrame:
+    """Split items into k clusters, each around one of its items, from any distances."""
 
 @overload
 def kmer(bases: Expr) -> Expr:

@@ -183,9 +183,9 @@ def test_mixtures_equal_scikit_learns_in_any_units(covariance, monkeypatch):
     monkeypatch.setattr(gaussian_mixtures, "TOLERANCE", 1e-9)
     points = blobs(451, 3, 3, seed=1)[0] * [1, 1.5, 0.7] + 40
     kind = covariance.removesuffix("onal")
+    theirs = mixture.GaussianMixture(3, covariance_type=kind, tol=1e-9, max_iter=500)
     with library_threads(1):
-        theirs = mixture.GaussianMixture(3, covariance_type=kind, tol=1e-9, max_iter=500, random_state=0)
-        theirs.fit(points)
+        theirs.set_params(random_state=0).fit(points)
     result = gfdb.gaussian_mixture(wide(points), k=3, covariance=covariance)
     assert best(result, "bic") == pytest.approx(theirs.bic(points), abs=1e-3)
     assert best(result, "aic") == pytest.approx(theirs.aic(points), abs=1e-3)

@@ -1,5 +1,4 @@
-"""usage: POINTS.npy K THREADS SEED...  Prints the seconds for the distances and for FasterPAM with
-each seed in turn, and its mean loss."""
+"""usage: POINTS.npy K THREADS SEED  Prints the seconds of FasterPAM alone, and its loss."""
 
 import sys
 import time
@@ -9,10 +8,8 @@ import numpy as np
 from sklearn.metrics import pairwise_distances
 
 if __name__ == "__main__":
-    points = np.load(sys.argv[1])
-    k, threads, *seeds = map(int, sys.argv[2:])
+    k, threads, seed = map(int, sys.argv[2:])
+    square = pairwise_distances(np.load(sys.argv[1])).astype(np.float32)
     start = time.perf_counter()
-    square = pairwise_distances(points.astype(np.float32))
-    measured = time.perf_counter()
-    losses = [kmedoids.fasterpam(square, k, random_state=s, n_cpu=threads).loss for s in seeds]
-    print(measured - start, (time.perf_counter() - measured) / len(seeds), np.mean(losses))
+    loss = kmedoids.fasterpam(square, k, random_state=seed, n_cpu=threads).loss
+    print(time.perf_counter() - start, loss)

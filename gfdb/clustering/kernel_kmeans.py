@@ -78,7 +78,7 @@ def kernel_kmeans(
     require_squares(count, k, 1.2, "kernel_kmeans")
     products = kernel_products(matrix, kernel, gamma, degree, scale)
     axes = centered_spectrum(products, min(k, count - 1), matrix.label).scores
-    axes = np.round(axes / (np.abs(axes).max() or 1), DIGITS)
+    np.round(axes / (np.abs(axes).max() or 1), DIGITS, out=axes)
     _mirror(products)
 
     def attempt(random: np.random.Generator) -> Partition:

@@ -67,7 +67,8 @@ def cluster_means(points: Floats, labels: Array, k: int) -> Floats:
     """Zeros for a cluster without points."""
     sums, labels = np.zeros((k, points.shape[1])), labels.astype(np.int32)
     kernels.add_points(read_only(points), np.arange(len(points)), labels, 1.0, sums)
-    return sums / np.bincount(labels, minlength=k).clip(1)[:, None]
+    sums /= np.bincount(labels, minlength=k).clip(1)[:, None]
+    return sums
 
 
 def own_costs(points: Floats, centers: Floats, labels: Array, core: int = SQUARED) -> Floats:
@@ -235,7 +236,7 @@ class Cloud:
             axes.sort()  # in vectors, and so faster than numpy's median
             medians[cluster] = (axes[:, (axes.shape[1] - 1) // 2] + axes[:, axes.shape[1] // 2]) / 2
 
-        for_each(place, np.flatnonzero(is_changed))
+        for_each(place, np.flatnonzero(is_changed).tolist())
         return medians
 
     def _revive(self, centers: Floats, labels: Array, is_empty: Flags) -> None:
