@@ -138,9 +138,10 @@ def _from_rows(frame: Any, label: str) -> Table:
 
 def _from_data_frame(frame: pl.DataFrame, label: str) -> Table:
     table = _from_lazy_frame(frame.lazy(), label)
-    if not set(table.columns) >= {"a", "b"} and "feature" not in table.columns:
+    is_wide = frame.width > 3 and all(type.is_numeric() for type in frame.dtypes[1:])
+    if not (is_wide or set(table.columns) >= {"a", "b"} or "feature" in table.columns):
         return replace(table, is_cheap=True)
-    # Names that repeat in millions of rows are quickest to tell apart as polars holds them.
+    # Numbers need no copy, and names that repeat are quickest to tell apart as polars holds them.
     frame = frame.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
     rows = frame.to_arrow(compat_level=pl.CompatLevel.newest())
     return Table.stream(table.schema, rows.to_batches, label=label, is_cheap=True)

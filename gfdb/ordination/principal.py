@@ -1,5 +1,6 @@
 """Principal components."""
 
+from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from gfdb.ordination.axes import (
 from gfdb.ordination.centering import Shifted, centered, column_moments, with_entries
 from gfdb.ordination.spectra import Solver, singular_axes
 
+NEAR = 10  # centres within this many spreads of 0 cost two digits at most
 FAR = 1e4  # a mean of so many standard deviations would cost sparse products their precision
 
 Scale = Annotated[bool, About("Divide each feature by its standard deviation first.")]
@@ -58,7 +60,9 @@ def standardized(matrix: Matrix, scale: bool = False) -> Standardized:
     ):
         early = centers * is_far  # such a feature has no zeros, so centring it fills nothing
         values = with_entries(values, values.data - early[values.indices])
-    return Standardized(centered(values, centers - early).weighted(weights), centers, scales, total)
+    shifted = centered(values, centers - early).weighted(weights)
+    is_mild = not matrix.is_sparse and bool((np.abs(centers) <= NEAR * spreads).all())
+    return Standardized(replace(shifted, is_mild=is_mild), centers, scales, total)
 
 
 def principal_axes(
