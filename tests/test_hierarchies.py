@@ -60,3 +60,13 @@ def test_distances_do_as_well_as_points():
     cuts = [gfdb.cut_tree(tree, given, min_size=5) for given in (pairs, embedding(POINTS))]
     assert cuts[0].equals(cuts[1])
     assert cuts[0]["cluster"].max() > 1
+
+
+@pytest.mark.parametrize("name", ["hierarchical", "pcoa", "nearest_neighbors"])
+def test_a_square_of_distances_is_not_taken_for_points(name):
+    pairs, operation = gfdb.distances(embedding(POINTS[:9])), getattr(gfdb, name)
+    square = gfdb.square_distances(pairs)
+    given, expected = (
+        operation(table) for table in (square.rename({square.columns[0]: "sample"}), pairs)
+    )
+    assert given[0].equals(expected[0]) if name == "pcoa" else given.equals(expected)

@@ -70,10 +70,19 @@ def as_distances(
     columns: Columns = None,
 ) -> Distances:
     """A long or square table of distances as it is, or else those between a matrix's items."""
+    return measured(as_items(table, by, rows, columns), metric)
+
+
+def measured(items: Matrix | Distances, metric: str) -> Distances:
+    return pairwise(items, metric) if isinstance(items, Matrix) else items
+
+
+def as_items(table: Table, by: str, rows: Rows, columns: Columns) -> Matrix | Distances:
+    """Distances or points, whichever the table has."""
     if is_distances(table):
         return load_distances(table)
     if rows or columns:
-        return pairwise(load_matrix(table, rows, columns).by(by), metric)
+        return load_matrix(table, rows, columns).by(by)
     if square := as_square(table):
         return square
     if table.columns[2:] == ["distance"] and table.schema.types[:2] == [TEXT, TEXT]:
@@ -88,7 +97,7 @@ def as_distances(
             f"{matrix.label} seems to hold distances, but not with the same names across as down. "
             "If so, use read_distances on it; to compare its items as points, use distances."
         )
-    return pairwise(matrix.by(by), metric)
+    return matrix.by(by)
 
 
 def _looks_like_distances(matrix: Matrix) -> bool:

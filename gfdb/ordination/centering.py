@@ -87,12 +87,14 @@ def with_entries(values: Any, entries: Floats) -> Any:
 class Shifted:
     """`values - down @ across.T`, where `values` is an array or a sorted `csr_array`.
 
-    `down` and `across` have few columns: for plain centring, ones and the means.
+    `down` and `across` have few columns: for plain centring, ones and the means. `is_mild` marks
+    plain centring by means so small that it can follow the products, which spares copies.
     """
 
     values: Any
     down: Floats
     across: Floats
+    is_mild: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -182,9 +184,12 @@ class Shifted:
             product = np.empty((self.shape[0], factor.shape[1]))
 
             def multiply(rows: slice) -> None:
-                np.matmul(self.filled(rows), factor, out=product[rows])
+                block = self.values[rows] if self.is_mild else self.filled(rows)
+                np.matmul(block, factor, out=product[rows])
 
             for_each(multiply, self.blocks(64))
+            if self.is_mild:
+                product -= self.across.T @ factor
             return product
         from gfdb.kernels.ordination.products import add_product
 
@@ -219,6 +224,12 @@ class Shifted:
         width = self.shape[1]
         if not self.is_thin and width > WIDEST_SUMMED:
             return self._cross_products_in_strips()
+        if self.is_mild:
+            blocks = (self.values[rows] for rows in self.blocks(2 * width))
+            shift = -self.shape[0] * self.across * self.across.T
+            return functools.reduce(
+                np.ndarray.__iadd__, parallel_map(lambda b: b.T @ b, blocks), shift
+            )
         if not self.is_thin:
             return self.summed(lambda block: block.T @ block, least_rows=2 * width)
         from scipy.linalg.blas import dsyr2k

@@ -11,10 +11,15 @@ from gfdb.core.errors import TableError
 from gfdb.core.executor import for_each
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
-from gfdb.core.pairs import Distances, is_distances
+from gfdb.core.pairs import Distances
 from gfdb.core.parameters import About, Within
 from gfdb.core.table import Table
-from gfdb.distance.points import DistancesOrPoints, Metric, as_distances, pairwise
+from gfdb.distance.points import (
+    DistancesOrPoints,
+    Metric,
+    as_items,
+    measured,
+)
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import Components, axes_within, oriented, variance_table
 from gfdb.ordination.centering import one_blas_thread, strips
@@ -53,20 +58,11 @@ class Spectrum(NamedTuple):
 
 def load_items(table: Table, by: By, rows: Rows, columns: Columns) -> Matrix | Distances:
     """Distances or points, whichever the table has; of at least two items."""
-    if (not is_distances(table) and not {"a", "b"} <= set(table.columns[:2])) or rows or columns:
-        return load_matrix(table, rows, columns).by(by).at_least(2)
-    distances = as_distances(table)
-    if len(distances.names) < 2:
-        raise TableError(f"{table.label} holds no pair of items.")
-    return distances
+    return as_items(table, by, rows, columns).at_least(2)
 
 
 def names_of(items: Matrix | Distances) -> pa.Array:
     return items.items if isinstance(items, Matrix) else items.names
-
-
-def measured(items: Matrix | Distances, metric: str) -> Distances:
-    return pairwise(items, metric) if isinstance(items, Matrix) else items
 
 
 def require_squares(count: int, components: int, squares: float, method: str) -> None:
