@@ -12,14 +12,13 @@ from gfdb.core.matrices import By, Columns, Matrix, Rows, embedding_table
 from gfdb.core.pairs import Distances, row_starts
 from gfdb.core.parameters import About, Seed, Within
 from gfdb.core.table import Table
-from gfdb.distance.points import DistancesOrPoints, Metric
+from gfdb.distance.points import DistancesOrPoints, Metric, measured
 from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.axes import Components, Iterations, axes_within, numbers_table
 from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.coordinates import (
     classical_scaling,
     load_items,
-    measured,
     names_of,
     require_squares,
 )
