@@ -1,5 +1,6 @@
 """What every declared operation and scalar must do. Each runs its own docstring's example."""
 
+import functools
 import shlex
 from pathlib import Path
 
@@ -46,13 +47,18 @@ def in_python(name, prepare=lambda frame: frame, **options):
     return (result[0] if isinstance(result, tuple) else result).lazy().collect()
 
 
+@functools.cache
+def usual_result(name):
+    return in_python(name)
+
+
 def assert_same_rows(left, right):
     assert_frame_equal(left, right, check_row_order=False, rel_tol=1e-9)
 
 
 @every_operation
 def test_three_interfaces_agree_and_other_tools_read_the_result(name, shell, tmp_path):
-    example, expected = example_of(name), in_python(name)
+    example, expected = example_of(name), usual_result(name)
     assert len(expected) > 0
     assert_frame_equal(gfdb.connect("study").sql(example.sql).pl(), expected)
     out = tmp_path / "result.parquet"
@@ -93,7 +99,7 @@ FORMS = {
 @every_table_operation
 @pytest.mark.parametrize("form", FORMS)
 def test_the_form_and_order_of_the_input_change_nothing(name, form):
-    assert_same_rows(in_python(name, FORMS[form]), in_python(name))
+    assert_same_rows(in_python(name, FORMS[form]), usual_result(name))
 
 
 @every_table_operation
@@ -104,7 +110,7 @@ def test_empty_input_gives_the_columns_or_says_what_is_needed(name):
         assert "holds no" in str(error)  # noqa: PT017
     else:
         assert result.is_empty()
-        assert result.schema == in_python(name).schema
+        assert result.schema == usual_result(name).schema
 
 
 @every_table_operation
