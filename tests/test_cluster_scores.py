@@ -145,3 +145,9 @@ def test_k_stops_at_the_distinct_points(method, distinct, copies):
     assert scores["k"].to_list() == [*range(1, distinct + 1)]
     assert scores["inertia"][-1] == 0
     assert choices["k"].is_between(1, distinct).all()
+
+
+def test_the_elbow_can_be_at_the_last_distinct_point():
+    points = pl.DataFrame({"item": range(20), "axis_1": [0.0, 5.0] * 10})
+    picks = [dict(gfdb.choose_clusters(points, max_k=k, replicates=1)[1].rows()) for k in (2, 5)]
+    assert [one.get("elbow") for one in picks] == [None, 2]

@@ -164,3 +164,13 @@ def test_traits_equal_scipys_test():
         known = ~np.isnan(VALUES[1] + trait)
         expected = *pearsonr(VALUES[1][known], trait[known]), known.sum()
         assert found["correlation", "p_value", "samples"].row(row) == pytest.approx(expected)
+
+
+def test_adjacency_takes_any_headings_and_a_correlation_on_its_threshold():
+    twins = genes(np.repeat(POINTS[:20], 2, axis=0))
+    lettered = twins.rename({"mouse0": "a", "mouse1": "b"})
+    listed = gfdb.correlation(twins).rename({"a": "gene1", "b": "gene2"})
+    for given in twins, lettered, listed:
+        assert gfdb.adjacency(given, threshold=1)["weight"].to_list() == [1] * 20
+    with pytest.raises(gfdb.TableError, match="needs 3 samples or more"):
+        gfdb.correlation(genes(POINTS[:, :2]))

@@ -249,3 +249,19 @@ def test_a_graph_without_edges():
     assert gfdb.snn_cliq(edges)["cluster"].to_list() == [None] * 4
     with pytest.raises(gfdb.TableError, match="holds no edges"):
         gfdb.spectral(edges, k=2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_repeats_of_a_point_keep_their_weight(method):
+    points = wide(np.repeat([[0.0, 0], [10, 0], [0, 11]], 12, axis=0))
+    assert sets_of(method(points)) == {frozenset(range(at, at + 12)) for at in (0, 12, 24)}
+
+
+def test_edges_and_points_are_told_apart_by_more_than_headings():
+    points = wide(cloud(40, 2))
+    clusters, edges = gfdb.leiden(points), gfdb.nearest_neighbors(points).select("a", "b")
+    lettered = pl.DataFrame(dict(zip(["sample", "a", "b"], points, strict=True)))
+    assert gfdb.leiden(lettered).equals(clusters)
+    renamed = edges.rename({"a": "hunter", "b": "hunted"})
+    one, other = (gfdb.cluster_quality(given, clusters).summary for given in (edges, renamed))
+    assert one["modularity"].item() == other["modularity"].item() > 0

@@ -70,3 +70,21 @@ def test_a_square_of_distances_is_not_taken_for_points(name):
         operation(table) for table in (square.rename({square.columns[0]: "sample"}), pairs)
     )
     assert given[0].equals(expected[0]) if name == "pcoa" else given.equals(expected)
+
+
+def test_the_dynamic_cut_refuses_distances_that_the_tree_is_not_from():
+    points = embedding(POINTS)
+    tree = gfdb.hierarchical(points, metric="cosine", linkage="centroid")
+    assert gfdb.cut_tree(tree, points, metric="cosine", min_size=5)["cluster"].max() > 1
+    for other in tree, gfdb.upgma(points):
+        with pytest.raises(gfdb.TableError, match="same points and metric"):
+            gfdb.cut_tree(other, points)
+
+
+def test_small_clusters_are_unassigned_in_every_cut(caplog):
+    points = embedding(np.repeat(POINTS[:2], [5, 2], axis=0))
+    tree = gfdb.hierarchical(points)
+    for options in {"k": 2}, {"height": 0}, {"points": points}:
+        assert gfdb.cut_tree(tree, min_size=3, **options)["cluster"].to_list()[4:6] == [1, None]
+    assert gfdb.cut_tree(tree, points)["cluster"].null_count() == 7
+    assert "no branch of 20 leaves" in caplog.text

@@ -122,7 +122,7 @@ def choose_clusters(
     gap, gap_error = _gaps(sweep, sample, sampled, metric, replicates)
     scores = {
         "inertia": inertia,
-        "elbow": (np.linspace(inertia[0], inertia[-1], count) - inertia) / (np.ptp(inertia) or 1),
+        "elbow": _elbows(inertia, max_k),
         "silhouette": silhouettes(sample.space, [fit.labels for fit in sampled])[0].mean(axis=1),
         "gap": gap,
         "gap_error": gap_error,
@@ -178,6 +178,15 @@ class Sweep:
 
 def _squares(points: Floats, labels: Array) -> float:
     return float(own_costs(points, cluster_means(points, labels, labels.max() + 1), labels).sum())
+
+
+def _elbows(inertia: Floats, max_k: int) -> Floats:
+    """Where the distinct points run out before `max_k`, the inertia would stay as it is."""
+    if max_k < 3:
+        return np.empty(0)
+    line = np.interp(np.arange(len(inertia)), [0, max_k - 1], inertia[[0, -1]])
+    elbows: Floats = (line - inertia) / (np.ptp(inertia) or 1)
+    return elbows
 
 
 def _padded(values: Floats, count: int) -> Floats:
@@ -237,5 +246,5 @@ def _choices(scores: dict[str, Floats]) -> Table:
         "bic": -scores["bic"],
     }
     picks = {name: np.nanargmax(one) + 1 for name, one in merits.items() if not np.isnan(one).all()}
-    ks = from_numbers(np.array(list(picks.values())))
+    ks = from_numbers(np.array(list(picks.values()), np.int64))
     return Table.of({"criterion": pa.array(list(picks), TEXT), "k": ks})

@@ -15,7 +15,7 @@ from gfdb.core.parameters import About, Count, Seed, Within
 from gfdb.core.sparse import csr, shares
 from gfdb.core.table import Table
 from gfdb.distance.points import Metric
-from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.kernels.clustering import communities as kernels
 from gfdb.kernels.clustering.communities import Level, Tally
 
@@ -50,7 +50,7 @@ def leiden(
         leiden(points, resolution=0.5)
     """
     links = load_links(edges, neighbors, metric, by, rows, columns, seed)
-    return links.clusters(leiden_labels(links.graph, resolution, iterations, seed))
+    return links.clusters(leiden_labels(links.graph, resolution, iterations, seed, links.loops))
 
 
 @operation()
@@ -77,24 +77,28 @@ def louvain(
         louvain(points, resolution=0.5)
     """
     links = load_links(edges, neighbors, metric, by, rows, columns, seed)
-    return links.clusters(louvain_labels(links.graph, resolution, seed))
+    return links.clusters(louvain_labels(links.graph, resolution, seed, links.loops))
 
 
-def leiden_labels(graph: Graph, resolution: float, iterations: int, seed: int) -> Array:
+def leiden_labels(
+    graph: Graph, resolution: float, iterations: int, seed: int, loops: Floats | None = None
+) -> Array:
     labels, random = _alone(len(graph)), np.random.default_rng(seed)
     if graph.edge_count:
-        level, rate = _first_level(graph, resolution)
+        level, rate = _first_level(graph, resolution, loops)
         for _ in range(iterations):
             labels = _climb(level, rate, labels, random, refines=True)
     return labels
 
 
-def louvain_labels(graph: Graph, resolution: float, seed: int) -> Array:
+def louvain_labels(
+    graph: Graph, resolution: float, seed: int, loops: Floats | None = None
+) -> Array:
     from scipy.sparse.csgraph import connected_components
 
     labels, random = _alone(len(graph)), np.random.default_rng(seed)
     if graph.edge_count:
-        labels = _climb(*_first_level(graph, resolution), labels, random, refines=False)
+        labels = _climb(*_first_level(graph, resolution, loops), labels, random, refines=False)
         is_within = labels.repeat(graph.degrees) == labels[graph.targets]
         within = csr(graph.starts, graph.targets, is_within, len(graph)) > 0
         labels = connected_components(within, connection="strong")[1]  # spares a transposition
@@ -105,12 +109,14 @@ def _alone(count: int) -> Array:
     return np.arange(count, dtype=np.int32)
 
 
-def _first_level(graph: Graph, resolution: float) -> tuple[Level, float]:
+def _first_level(graph: Graph, resolution: float, loops: Floats | None) -> tuple[Level, float]:
     weights, largest = graph.weights, graph.weights.max()
     if not 1 / EXTREME < largest < EXTREME:
         weights = weights / largest + 1 / EXTREME
     strengths, has_edges = np.zeros(len(graph)), graph.degrees > 0
     strengths[has_edges] = np.add.reduceat(weights, graph.starts[:-1][has_edges])
+    if loops is not None:
+        strengths += loops
     parts = graph.starts[:-1], graph.starts[1:], graph.targets, weights, strengths
     return Level(*map(read_only, parts)), resolution / strengths.sum()
 

@@ -5,13 +5,13 @@ from typing import Annotated
 import numpy as np
 
 from gfdb.clustering.dynamic_cut import DeepSplit, dynamic_hybrid
-from gfdb.core.clusters import clusters_table
+from gfdb.core.clusters import NOISE, clusters_table
 from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
-from gfdb.core.errors import OptionError, TableError
+from gfdb.core.errors import OptionError, TableError, log
 from gfdb.core.matrices import By, Columns, Rows
 from gfdb.core.names import name_order, places_of
-from gfdb.core.pairs import shares_distances
+from gfdb.core.pairs import Distances, row_starts, shares_distances
 from gfdb.core.parameters import Count, Within
 from gfdb.core.table import Table
 from gfdb.core.trees import Tree, TreeTable, load_tree, tree_table
@@ -20,6 +20,8 @@ from gfdb.kernels.arrays import Flags, Floats, Ints
 from gfdb.phylogeny.linkage import Linkage, dendrogram, linkage_matrix
 
 ROUNDING = 1e-12  # heights are sums of branch lengths
+SLACK = 0.01  # of a tree's height: a file may have rounded the lengths
+USUAL_MIN_SIZE = 20
 
 
 @operation()
@@ -56,7 +58,7 @@ def cut_tree(
     *,
     k: Count | None = None,
     height: Annotated[float, Within(0)] | None = None,
-    min_size: Count = 20,
+    min_size: Count | None = None,
     deep_split: DeepSplit = 2,
     pam: bool = True,
     metric: Metric = "euclidean",
@@ -75,7 +77,8 @@ def cut_tree(
         k: How many clusters.
         height: Clusters are the largest subtrees no higher than this. In the dynamic cut, it is
             the highest that a cluster may reach; by default, 99% of the range of heights.
-        min_size: The smallest cluster of the dynamic cut.
+        min_size: The items of smaller clusters are unassigned. By default 20 in the dynamic cut,
+            and else 1.
         pam: Whether the dynamic cut gives leftover items to the nearest cluster, if it is near.
 
     Example:
@@ -88,12 +91,34 @@ def cut_tree(
     names, heights = loaded.leaf_names.take(from_numbers(order)), heights_of(loaded)
     if points is None:
         is_cut = _highest(loaded, heights, k) if k else _above(heights, height or 0)
-        return clusters_table(names, subtrees(loaded, is_cut)[order])
+        labels = subtrees(loaded, is_cut)[order]
+        labels[np.bincount(labels)[labels] < (min_size or 1)] = NOISE
+        return clusters_table(names, labels)
     distances = as_distances(points, metric, by, rows, columns)
     items = places_of(loaded.leaf_names, distances.names, f"{points.label} lacks the leaves")
     places_of(distances.names, names, f"{tree.label} has no leaf for")
+    _require_same_scale(loaded, heights, items, distances)
+    min_size = min_size or USUAL_MIN_SIZE
     labels = dynamic_hybrid(loaded, heights, items, distances, min_size, deep_split, height, pam)
+    if (labels == NOISE).all():
+        log.warning(
+            f"no branch of {min_size:,} leaves or more stands out in {tree.label}, so all are "
+            "unassigned. They may be one group; or else try a lower min_size."
+        )
     return clusters_table(names, labels)
+
+
+def _require_same_scale(tree: Tree, heights: Floats, items: Ints, distances: Distances) -> None:
+    """The cut compares heights with distances. In every linkage, two leaves join at their own."""
+    nodes = np.flatnonzero((tree.sizes == 3) & (tree.child_counts == 2))
+    low, high = np.sort(items[np.searchsorted(tree.leaves, [nodes + 1, nodes + 2])], axis=0)
+    pairs = row_starts(len(items))[low] + high - low - 1
+    for at in np.flatnonzero(abs(distances.condensed[pairs] - heights[nodes]) > SLACK * heights[0]):
+        raise TableError(
+            f"{tree.label} joins {distances.pair(pairs[at])} at height {heights[nodes[at]]:.3g}, "
+            f"but in {distances.label} they are {distances.condensed[pairs[at]]:.3g} apart. The "
+            "dynamic cut needs a tree from hierarchical, with the same points and metric."
+        )
 
 
 def heights_of(tree: Tree) -> Floats:
@@ -123,9 +148,8 @@ def _highest(tree: Tree, heights: Floats, k: int) -> Flags:
     order = np.argsort(-heights, kind="stable")[: np.count_nonzero(_above(heights, 0))]
     counts = np.r_[1, 1 + (tree.child_counts[order] - 1).cumsum()]
     if k > counts[-1]:
-        raise TableError(
-            f"{tree.label} has only {counts[-1]:,} distinct leaves; k must be at most that."
-        )
+        leaves = f"{counts[-1]:,} distinct {'leaves' if counts[-1] > 1 else 'leaf'}"
+        raise TableError(f"{tree.label} has only {leaves}; k must be at most that.")
     taken = int(np.searchsorted(counts, k))
     if counts[taken] != k:
         raise TableError(

@@ -1,11 +1,12 @@
 """Where a graph is wanted, points and distances do as well: their neighbours make one."""
 
 from dataclasses import replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from gfdb.clustering.partitions import indicators
 from gfdb.core.clusters import clusters_table
 from gfdb.core.columns import from_numbers
 from gfdb.core.graphs import Graph, is_edges, load_graph
@@ -13,7 +14,7 @@ from gfdb.core.matrices import By, Columns, Rows, is_long
 from gfdb.core.parameters import About, Takes, Within
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
-from gfdb.kernels.arrays import Array
+from gfdb.kernels.arrays import Array, Floats
 from gfdb.ordination.affinities import memberships
 from gfdb.ordination.coordinates import load_items, names_of
 from gfdb.ordination.neighbors import find_neighbors, links_to
@@ -34,6 +35,7 @@ class Links(NamedTuple):
     graph: Graph
     items: pa.Array
     nodes: Array
+    loops: Floats | None = None  # the weight among each node's items, from both ends
 
     def clusters(self, labels: Array) -> Table:
         """From the label of each node."""
@@ -60,13 +62,21 @@ def load_links(
         names_of(items),
         find_neighbors(items, neighbors, metric, seed=seed),
     )
-    nodes, distinct = np.arange(len(names), dtype=np.int32), names
-    if not distances[:, 0].all():
-        from scipy.sparse.csgraph import connected_components
+    own = np.arange(len(names), dtype=np.int32)
+    ends = own.repeat(others.shape[1]), others.ravel()
+    graph = replace(Graph.of(names, *ends, memberships(distances).ravel()), label=table.label)
+    if distances[:, 0].all():
+        return Links(graph, names, own)
+    return _pooled(graph, links_to(others, distances == 0) > 0)
 
-        nodes = connected_components(links_to(others, distances == 0) > 0, directed=False)[1]
-        distinct = names.take(from_numbers(np.unique(nodes, return_index=True)[1]))
-        others = nodes[others]
-    ends = nodes.repeat(others.shape[1]), others.ravel()
-    graph = Graph.of(distinct, *ends, memberships(distances).ravel())
-    return Links(replace(graph, label=table.label), names, nodes)
+
+def _pooled(graph: Graph, are_identical: Any) -> Links:
+    """Identical items as one node, with the sums of their weights."""
+    from scipy.sparse.csgraph import connected_components
+
+    count, nodes = connected_components(are_identical, directed=False)
+    names = graph.names.take(from_numbers(np.unique(nodes, return_index=True)[1]))
+    members = indicators(nodes, count)
+    sums = (members.T @ graph.sparse() @ members).tocoo()
+    pooled = replace(Graph.of(names, sums.row, sums.col, sums.data), label=graph.label)
+    return Links(pooled, graph.names, nodes, sums.diagonal())

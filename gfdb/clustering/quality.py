@@ -5,13 +5,14 @@ from typing import Annotated, NamedTuple, get_args
 import numpy as np
 
 from gfdb.clustering.kmeans import MeansMetric, coordinates
+from gfdb.clustering.links import holds_edges
 from gfdb.clustering.lloyd import cluster_means, own_costs
 from gfdb.clustering.modularity import modularity
 from gfdb.clustering.silhouettes import among, silhouettes
 from gfdb.core.columns import from_floats, from_numbers, read_only
 from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map
-from gfdb.core.graphs import Graph, is_edges, load_graph
+from gfdb.core.graphs import Graph, load_graph
 from gfdb.core.labels import NO_CLASS, Label, Labels, load_label
 from gfdb.core.matrices import By, Columns, Matrix, Rows
 from gfdb.core.parameters import Takes, Within
@@ -59,7 +60,7 @@ def cluster_quality(
     Example:
         cluster_quality(points, clusters)
     """
-    is_graph = not (rows or columns) and is_edges(points)
+    is_graph = holds_edges(points, rows, columns)
     items = load_graph(points).at_least(1) if is_graph else load_items(points, by, rows, columns)
     names = items.items if isinstance(items, Matrix) else items.names
     column = load_label(labels, names, label)

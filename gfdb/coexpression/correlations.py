@@ -7,6 +7,7 @@ import numpy as np
 
 from gfdb.core.columns import read_only
 from gfdb.core.declaration import operation
+from gfdb.core.errors import TableError
 from gfdb.core.executor import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matrix
 from gfdb.core.pairs import Distances, pairs_table
@@ -19,6 +20,7 @@ from gfdb.kernels.coexpression.missing import correct_for_missing
 
 Expression = Annotated[MatrixTable, About("Normalised values, best on a log scale.")]
 
+LEAST_VALUES = 3  # any two lie on a line
 STRIP_ROWS = 64  # so that a strip of correlations stays in the cache
 
 
@@ -64,7 +66,12 @@ class Profiles:
 
 def load_profiles(table: Table, by: str, rows: Rows, columns: Columns) -> tuple[Matrix, Profiles]:
     """The matrix with the chosen side as its items, and their profiles."""
-    matrix = finite(load_matrix(table, rows, columns)).by(by).at_least(1, 3)
+    matrix = finite(load_matrix(table, rows, columns)).by(by)
+    if (width := matrix.at_least(1).shape[1]) < LEAST_VALUES:
+        side = "samples" if by == "feature" else "features"
+        raise TableError(
+            f"a correlation needs {LEAST_VALUES} {side} or more, and {matrix.label} has {width}."
+        )
     return matrix, Profiles.of(matrix.dense())
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
+from gfdb.clustering.links import holds_edges
 from gfdb.coexpression.correlations import (
     STRIP_ROWS,
     Expression,
@@ -16,7 +17,7 @@ from gfdb.coexpression.correlations import (
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, TableError
 from gfdb.core.executor import for_each, library_threads, parallel_map
-from gfdb.core.graphs import Edges, Graph, edges_table, load_graph
+from gfdb.core.graphs import Edges, Graph, edges_table, end_columns, load_graph
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows
 from gfdb.core.memory import require_memory
 from gfdb.core.names import Triples
@@ -35,6 +36,7 @@ Signed = Annotated[
 USUAL_POWERS = (*range(1, 11), *range(12, 21, 2))
 FIT_BINS, EMPTY_BIN = 10, 1e-9  # as in R's WGCNA, whose thresholds users know
 NEGLIGIBLE = 1e-18  # the product of two smaller weights would be denormal, and very slow
+ROUNDING = 1e-12  # a correlation this near to a threshold is on it
 OVERLAP_ROWS = 256
 BYTES_PER_EDGE = 80
 
@@ -68,7 +70,7 @@ def adjacency(
     """
     if (power is None) == (threshold is None):
         raise OptionError("adjacency needs either power or threshold; scale_free_fit helps choose.")
-    if {"a", "b"} <= set(correlations.columns):
+    if holds_edges(correlations, rows, columns):
         names, first, second, values = _listed(correlations)
     else:
         pairs = all_correlations(correlations, by, rows, columns)
@@ -76,15 +78,16 @@ def adjacency(
         require_memory(BYTES_PER_EDGE * len(values), "listing all edges", "Use fewer features.")
         first, second = np.triu_indices(len(names), 1)
     values = similarities(values, signed)
-    weights = values**power if power else (values >= (threshold or 0)).astype(np.float64)
+    weights = values**power if power else 1.0 * (values >= (threshold or 0) - ROUNDING)
     kept = weights > 0
     return edges_table(Graph.of(names, first[kept], second[kept], weights[kept]))
 
 
 def _listed(table: Table) -> tuple[pa.Array, Array, Array, Floats]:
+    a, b = end_columns(table)
     if "correlation" not in table.columns:
-        raise TableError(f"{table.label} has the columns a and b, but no column correlation.")
-    edges = table.select("a", "b", "correlation").rename({"correlation": "weight"})
+        raise TableError(f"{table.label} has the columns {a} and {b}, but no column correlation.")
+    edges = table.select(a, b, "correlation").rename({a: "a", b: "b", "correlation": "weight"})
     rows = Triples(edges, "edges", edges.columns, are_alike=True)
     first, second, values = rows.whole()
     if len(outside := values[np.abs(values) > 1 + 1e-9]):

@@ -174,7 +174,9 @@ def weight_column(table: Table) -> str | None:
 
 def is_edges(table: Table) -> bool:
     """Whether its columns show that it is edges, and neither distances nor a wide matrix."""
-    if table.columns[:1] in (["item"], ["feature"]) or not named_ends(table.columns):
+    if table.columns[:1] in (["item"], ["feature"]) or not (ends := named_ends(table.columns)):
+        return False
+    if all(pa.types.is_floating(table.schema.field(end).type) for end in ends):
         return False
     return "distance" not in table.columns or weight_column(table) is not None
 
