@@ -103,6 +103,7 @@ def test_the_tutorials_modules_and_their_correlations_with_weight(shared, caplog
     with caplog.at_level("INFO", "gfdb"):
         found = gfdb.wgcna(folder / "expression.csv.gz")
     assert "the power is 6," in caplog.text
+    assert set(found.modules["power"]) == {6}
     expected = pl.read_csv(folder / "expected_modules.tsv", separator="\t")
     both = found.modules.join(expected, left_on="item", right_on="substanceBXH")
     assert (len(both), both["cluster"].max()) == (3600, 18)

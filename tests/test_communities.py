@@ -265,3 +265,9 @@ def test_edges_and_points_are_told_apart_by_more_than_headings():
     renamed = edges.rename({"a": "hunter", "b": "hunted"})
     one, other = (gfdb.cluster_quality(given, clusters).summary for given in (edges, renamed))
     assert one["modularity"].item() == other["modularity"].item() > 0
+
+
+def test_a_wrong_column_of_a_file_of_points_is_named(tmp_path):
+    (tmp_path / "points.csv").write_text("x,y,label\n0.5,1.5,1\n0.7,2.5,1\n3.5,1.25,2\n")
+    with pytest.raises(gfdb.GfdbError, match=r"no column.*x,y"):
+        gfdb.leiden(tmp_path / "points.csv", columns="x,y")

@@ -55,8 +55,9 @@ def wgcna(
 ) -> Network:
     """Find modules of features that rise and fall together, by WGCNA.
 
-    `modules` is a clusters table, with NULL for unassigned features. `eigengenes` and `membership`
-    are as from the operation `eigengenes`, and `tree` is the dendrogram that was cut.
+    `modules` is a clusters table, with NULL for unassigned features and the `power` that was used.
+    `eigengenes` and `membership` are as from the operation `eigengenes`, and `tree` is the
+    dendrogram that was cut.
 
     Args:
         power: Of the soft adjacency. By default, the first whose scale-free fit passes 0.8.
@@ -81,7 +82,8 @@ def wgcna(
     if (labels := ranked(labels)).max() == NOISE:
         log.warning(f"wgcna found no module of {min_module_size} features or more.")
     described = describe_modules(loaded, profiles, Classes(numbered(labels.max() + 1), labels))
-    return Network(clusters_table(loaded.items, labels), *described[:2], tree_table(tree))
+    modules = clusters_table(loaded.items, labels, power=np.full(len(labels), float(power)))
+    return Network(modules, *described[:2], tree_table(tree))
 
 
 def _usable(matrix: Matrix, profiles: Profiles) -> Flags:

@@ -170,11 +170,9 @@ def _plan(path: Path, name: str, reading: Reading) -> _Plan:
         headings = ["feature", *map(str, range(2, len(layout.names) + 1))]
         layout = Layout(layout.header_line - 1, layout.separator, headings)
     cells = _head_cells(text, layout, path)
+    chosen = [_column(column, layout.names, path) for column in reading.columns or ()]
     name_column, rows = _orientation(layout.names, cells, path, reading)
-    if reading.columns:
-        chosen = [_column(column, layout.names, path) for column in reading.columns]
-    else:
-        chosen = _value_columns(layout, cells, name_column, rows, path)
+    chosen = chosen or _value_columns(layout, cells, name_column, rows, path)
     headings = [layout.names[at] for at in chosen]
     if not has_header:
         headings = [f"{name}_{heading}" for heading in headings] if headings[1:] else [name]
