@@ -285,10 +285,10 @@ def coverage(mappings: Any, reference: Any | None = None, features: Any | None =
     """Give the breadth and mean depth of each reference sequence, window or feature."""
 
 @overload
-def cut_tree(tree: Any, points: Any | None = None, *, k: int | None = None, height: float | None = None, min_size: int = 20, deep_split: int = 2, pam: bool = True, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def cut_tree(tree: Any, points: Any | None = None, *, k: int | None = None, height: float | None = None, min_size: int | None = None, deep_split: int = 2, pam: bool = True, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Cut a tree into clusters: `k` of them, at a `height`, or by the shapes of its branches."""
 @overload
-def cut_tree(tree: Any, points: Any | None = None, *, k: int | None = None, height: float | None = None, min_size: int = 20, deep_split: int = 2, pam: bool = True, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def cut_tree(tree: Any, points: Any | None = None, *, k: int | None = None, height: float | None = None, min_size: int | None = None, deep_split: int = 2, pam: bool = True, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Cut a tree into clusters: `k` of them, at a `height`, or by the shapes of its branches."""
 
 @overload
