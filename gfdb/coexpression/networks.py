@@ -78,7 +78,8 @@ def adjacency(
         require_memory(BYTES_PER_EDGE * len(values), "listing all edges", "Use fewer features.")
         first, second = np.triu_indices(len(names), 1)
     values = similarities(values, signed)
-    weights = values**power if power else 1.0 * (values >= (threshold or 0) - ROUNDING)
+    least = (threshold or 0) - ROUNDING
+    weights = values**power if power else (values >= least).astype(np.float64)
     kept = weights > 0
     return edges_table(Graph.of(names, first[kept], second[kept], weights[kept]))
 
