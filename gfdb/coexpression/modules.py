@@ -193,7 +193,7 @@ def module_traits(
 
 
 def _as_numbers(trait: LabelColumn) -> dict[str, Floats]:
-    if trait.is_numeric:
+    if trait.holds_quantities:
         return {trait.name: trait.numbers()}
     classes = trait.classes()
     if classes.sizes.max(initial=0) < 2:

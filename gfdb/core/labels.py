@@ -1,5 +1,6 @@
 """Sample sheets, labels and clusters, matched to items by name and never by order."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -7,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.core.errors import OptionError, TableError, listing, suggestion
-from gfdb.core.names import coded, refuse_repeats, shown_names
+from gfdb.core.errors import OptionError, TableError, listing, log, suggestion
+from gfdb.core.names import ROW_NAMES, coded, refuse_repeats, shown_names
 from gfdb.core.parameters import About, Takes
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
@@ -24,6 +25,10 @@ Label = Annotated[str, About("The column of the labels to use, if they have seve
 NO_CLASS = -1
 _KEYS = ("item", "sample", "feature")
 _USUAL_LABELS = ("label", "cluster")
+_NUMBERED = re.compile(
+    r"(.*[\W_])?(cluster|label|class|group|batch|type|leiden|louvain)(e?s|[\W_]?id)?", re.IGNORECASE
+)
+_SPELLED_MISSING = ("NA", "N/A", "#N/A")
 
 
 class Classes(NamedTuple):
@@ -59,9 +64,15 @@ class LabelColumn(NamedTuple):
 
     @property
     def is_numeric(self) -> bool:
-        """Whether it holds quantities. Clusters are numbered, but are classes."""
+        """Whether it can be taken for quantities. Clusters are numbered, but never are."""
         kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
         return self.name != "cluster" and any(is_kind(self.values.type) for is_kind in kinds)
+
+    @property
+    def holds_quantities(self) -> bool:
+        """Whole numbers in a column named like `group` or `batch` are classes, unless asked."""
+        is_numbered = pa.types.is_integer(self.values.type) and _NUMBERED.fullmatch(self.name)
+        return self.is_numeric and not is_numbered
 
     def complete(self) -> "LabelColumn":
         """The column, if every item has a value."""
@@ -96,7 +107,7 @@ class LabelColumn(NamedTuple):
 
     def design(self, as_classes: bool = False) -> Design:
         """The quantities, or an indicator for each class but the first."""
-        if self.complete().is_numeric and not as_classes:
+        if self.complete().holds_quantities and not as_classes:
             return Design([self.name], self.numbers()[:, None])
         classes = self.classes()
         terms = [f"{self.name}={name}" for name in classes.names.to_pylist()]
@@ -105,8 +116,8 @@ class LabelColumn(NamedTuple):
 
 def load_label(table: Table, items: pa.Array, label: Label = None) -> LabelColumn:
     """The column `label`; by default the only one, or the one named label or cluster."""
-    others = _value_columns(table)
-    usual = [name for name in _USUAL_LABELS if name in others]
+    others = _other_columns(table, _key_column(table, items))
+    usual = [name for usual in _USUAL_LABELS for name in others if name.lower() == usual]
     if label is None and len(others) > 1 and not usual:
         raise OptionError(f"{table.label} has the columns {listing(others, 12)}; name one to use.")
     return load_labels(table, items, [label or (usual or others)[0]])[0]
@@ -123,15 +134,15 @@ def labelled_items(table: Table) -> pa.Array:
 
 def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) -> list[LabelColumn]:
     """These columns, or all. Every item needs a row; rows of other names are ignored."""
-    key = _key_column(table)
-    chosen = [_column(table, name) for name in columns] if columns else _value_columns(table)
+    key = _key_column(table, items)
+    chosen = [_column(table, name) for name in columns] if columns else _other_columns(table, key)
     held = table.select(*dict.fromkeys([key, *chosen])).collect()
     if nested := [field.name for field in held.schema if pa.types.is_nested(field.type)]:
         raise TableError(f"{table.label}: column {nested[0]} must hold text or numbers.")
     held = held.filter(held[key].is_valid())
     if pc.count_distinct(held[key]).as_py() < len(held):  # as in a sheet with a row for each lane
         held = held.group_by(held.column_names, use_threads=False).aggregate([])
-    names = held[key].cast(TEXT).combine_chunks()
+    names = _names(held[key], items)
     refuse_repeats(names, table.label, f"{key} whose rows differ", "Keep one row of each.")
     places = pc.index_in(items, names)
     if places.null_count:
@@ -142,7 +153,7 @@ def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) ->
             + (hint if len(unused) else " Add them, or filter them out.")
         )
     held = held.take(places)
-    return [LabelColumn(name, _nan_as_null(held[name]), items, table.label) for name in chosen]
+    return [_tidied(LabelColumn(name, held[name], items, table.label)) for name in chosen]
 
 
 def load_design(table: Table, items: pa.Array, columns: Sequence[str] | None = None) -> Design:
@@ -152,15 +163,39 @@ def load_design(table: Table, items: pa.Array, columns: Sequence[str] | None = N
     return Design(terms, np.hstack([part.values for part in parts]))
 
 
-def _key_column(table: Table) -> str:
+def _key_column(table: Table, items: pa.Array) -> str:
+    """The usual column of names, unless it has none of the items and another has some.
+
+    A sheet of cells has their donor in `sample`, and R writes row numbers first.
+    """
     if len(table.columns) < 2:
         raise TableError(f"{table.label} needs a column of names, and one of labels.")
-    return next((name for name in _KEYS if name in table.columns), table.columns[0])
+    first = table.columns[_has_row_numbers(table)]
+    usual = [*(name for name in _KEYS if name in table.columns), first, table.columns[0]]
+    texts = [field.name for field in table.schema if field.type == TEXT]
+    for name in dict.fromkeys([*usual, *texts]):
+        is_plain = not pa.types.is_nested(table.schema.field(name).type)
+        if is_plain and pc.is_in(items, _names(table.select(name).collect()[0], items)).true_count:
+            return name
+    return usual[0]
 
 
-def _value_columns(table: Table) -> list[str]:
-    key = _key_column(table)
-    return [name for name in table.columns if name != key]
+def _has_row_numbers(table: Table) -> bool:
+    """Whether they stand before both the names and a label."""
+    field = table.schema[0]
+    return (
+        field.name in ("", ROW_NAMES) and pa.types.is_integer(field.type) and len(table.schema) > 2
+    )
+
+
+def _names(column: pa.ChunkedArray, items: pa.Array) -> pa.Array:
+    """Spaces around a name count only if an item has them too."""
+    names = column.cast(TEXT).combine_chunks()
+    return pc.if_else(pc.is_in(names, items), names, pc.utf8_trim_whitespace(names))
+
+
+def _other_columns(table: Table, key: str) -> list[str]:
+    return [name for name in table.columns[_has_row_numbers(table) :] if name != key]
 
 
 def _column(table: Table, name: str) -> str:
@@ -172,7 +207,18 @@ def _column(table: Table, name: str) -> str:
     return name if name in alike else alike[0]
 
 
-def _nan_as_null(column: pa.ChunkedArray) -> pa.Array:
-    values = column.combine_chunks()
-    is_float = pa.types.is_floating(values.type)
-    return pc.if_else(pc.is_nan(values), None, values) if is_float else values
+def _tidied(column: LabelColumn) -> LabelColumn:
+    """With NULL for what is missing, however it is spelled; and without spaces around text."""
+    values = column.values.combine_chunks()
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+    elif values.type == TEXT:
+        values = pc.utf8_trim_whitespace(values)
+        is_spelled = pc.is_in(values, pa.array(_SPELLED_MISSING, TEXT))
+        if is_spelled.true_count:
+            log.warning(
+                f"{column.source}: {values.filter(is_spelled)[0]} in column {column.name} is taken "
+                "for missing. If it is a class, rename it."
+            )
+        values = pc.if_else(pc.or_(is_spelled, pc.equal(values, "")), None, values)
+    return column._replace(values=values)

@@ -15,7 +15,16 @@ from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.errors import OptionError, TableError, excerpt, listing, suggestion
 from gfdb.core.executor import for_each
 from gfdb.core.memory import require_memory
-from gfdb.core.names import Speller, Triples, name_order, numbered, refuse_repeats
+from gfdb.core.names import (
+    ANY_HEADING,
+    FEATURE_HEADING,
+    SAMPLE_HEADING,
+    Speller,
+    Triples,
+    name_order,
+    numbered,
+    refuse_repeats,
+)
 from gfdb.core.parameters import About, Takes
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Batches, Held, Table
@@ -30,7 +39,7 @@ By = Annotated[Literal["sample", "feature"], About("Whether samples or features 
 Rows = (
     Annotated[
         Literal["samples", "features"],
-        About("What a wide table's rows are, if its first column is not item, sample or feature."),
+        About("What a wide table's rows are, if its first heading is not like sample or gene."),
     ]
     | None
 )
@@ -180,22 +189,21 @@ def _from_long(table: Table) -> Matrix:
 
 
 def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
-    first = table.columns[0] if table.columns else ""
-    axes = [name for name in table.columns if re.fullmatch(r"axis_\d+", name)]
-    if (axes or columns) and "item" in table.columns:
-        first = "item"
-    by_name = {"item": "samples", "sample": "samples", "feature": "features"}.get(first.lower())
-    lie = rows or by_name or ("samples" if columns or axes else None)
+    axes = axis_columns(table)
+    first = _name_column(table, bool(axes or columns))
+    is_value = first in (columns or axes)
+    lie = rows or (None if is_value else _named_rows(table, first))
+    lie = lie or ("samples" if columns or axes else None)
     if not lie:
         raise TableError(
             f"{table.label} is no matrix: its columns are {listing(table.columns, 8)}. A long one "
             "has the columns sample, feature and value. For a wide one, name its first column "
             "sample or feature, or give rows='samples' or rows='features'."
         )
-    has_names = bool(by_name) or not (
-        first in (columns or axes) or pa.types.is_floating(table.schema.field(first).type)
+    has_names = not is_value and _holds_names(table, first, bool(columns or axes))
+    chosen = list(
+        columns or axes or (name for name in table.columns if not has_names or name != first)
     )
-    chosen = list(columns or axes or table.columns[has_names:])
     _require_numbers(table, chosen)
     held = table.select(*dict.fromkeys([first, *chosen])).collect()
     names = _row_names(held[first], first, table.label) if has_names else numbered(len(held))
@@ -208,6 +216,44 @@ def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
     ordered = held.select([chosen[at] for at in across])
     _fill_rows(values if lie == "samples" else values.T, np.argsort(down), ordered)
     return Matrix(items, features, values, table.label)
+
+
+def axis_columns(table: Table) -> list[str]:
+    return [name for name in table.columns if re.fullmatch(r"axis_\d+", name)]
+
+
+def _name_column(table: Table, has_chosen: bool) -> str:
+    """The first, unless it holds numbers and one further on is plainly the names."""
+    if has_chosen and "item" in table.columns:
+        return "item"
+    texts = [field.name for field in table.schema if field.type == TEXT]
+    later = [name for name in texts if _named_rows(table, name)]
+    first = table.columns[0] if table.columns else ""
+    return later[0] if later and first not in texts and not _named_rows(table, first) else first
+
+
+def _named_rows(table: Table, heading: str) -> str | None:
+    """What the rows are, if this column's heading says."""
+    if heading not in table.columns or (
+        pa.types.is_floating(table.schema.field(heading).type)
+        and heading not in ("item", *LONG_COLUMNS)
+    ):
+        return None
+    if SAMPLE_HEADING.fullmatch(heading):
+        return "samples"
+    return "features" if FEATURE_HEADING.fullmatch(heading) else None
+
+
+def _holds_names(table: Table, first: str, has_chosen: bool) -> bool:
+    type = table.schema.field(first).type
+    if _named_rows(table, first):
+        return True
+    if pa.types.is_integer(type) and not has_chosen and not ANY_HEADING.fullmatch(first):
+        raise TableError(
+            f"{table.label}: its first column, {first}, may hold names or values. Rename it "
+            "sample or feature, put a column of names before it, or give the option columns."
+        )
+    return not pa.types.is_floating(type)
 
 
 def _fill_rows(values: Floats, places: Ints, numbers: pa.Table) -> None:

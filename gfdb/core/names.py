@@ -1,5 +1,6 @@
 """Names of samples, features, taxa and nodes, as numbers for kernels and back again."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,20 @@ from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Floats, Ints
 
 LEAST_ROWS_FOR_KERNEL = 1 << 15  # fewer are not worth loading numba for
+ROW_NAMES = "row"  # for the column that R and pandas leave without a heading
+
+
+def _heading(words: str) -> re.Pattern[str]:
+    """Headings such as `gene`, `Geneid`, `ensembl_gene_id` and `#OTU ID`."""
+    other = r"[\W_]|ids?|names?|symbols?|ref|stable|external|hgnc|mgi|set"
+    return re.compile(rf"(?:{other})*(?:(?:{words})s?(?:{other})*)+", re.IGNORECASE)
+
+
+FEATURE_HEADING = _heading(
+    "gene|feature|probe|transcript|protein|ensembl|entrez|target|tracking|symbol|otu|asv|peak|id_ref"
+)
+SAMPLE_HEADING = _heading("sample|item|cell|barcode|subject|patient")
+ANY_HEADING = re.compile(rf"{ROW_NAMES}|rownames|index|names?|ids?|x?|unnamed: 0", re.IGNORECASE)
 
 
 class Coded(NamedTuple):

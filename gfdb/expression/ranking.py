@@ -27,7 +27,6 @@ Results = dict[str, Floats]
 
 REST = "rest"
 BYTES_PER_TEST = 250
-_NUMBERED_CLASSES = ("label", "class", "group")
 
 
 @operation()
@@ -64,7 +63,7 @@ def rank_features(
     """
     values = finite(load_matrix(matrix, rows, columns)).at_least(2)
     column = load_label(labels, values.items, label)
-    method = method or ("correlation" if holds_quantities(column) else "welch")
+    method = method or ("correlation" if is_graded(column) else "welch")
     if against is not None and method not in ("welch", "wilcoxon"):
         raise OptionError(f"rank_features: method='{method}' takes no against.")
     with np.errstate(all="ignore"):
@@ -83,10 +82,9 @@ def rank_features(
     return Table.of(pa.concat_tables(parts))
 
 
-def holds_quantities(column: LabelColumn) -> bool:
-    """Two distinct numbers are classes, as are whole numbers in a column named like `label`."""
-    is_numbered = pa.types.is_integer(column.values.type) and column.name in _NUMBERED_CLASSES
-    return column.is_numeric and not is_numbered and len(column.values.drop_null().unique()) > 2
+def is_graded(column: LabelColumn) -> bool:
+    """Two distinct quantities are as good as classes."""
+    return column.holds_quantities and len(column.values.drop_null().unique()) > 2
 
 
 def _replicated(column: LabelColumn, method: str) -> Classes:

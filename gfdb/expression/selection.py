@@ -20,7 +20,7 @@ from gfdb.core.parameters import Count, Seed, Within
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.expression import regression
-from gfdb.expression.ranking import holds_quantities
+from gfdb.expression.ranking import is_graded
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.ordination.centering import Shifted
 from gfdb.ordination.principal import standardized
@@ -28,6 +28,7 @@ from gfdb.ordination.principal import standardized
 Fit = Callable[[Shifted, Floats, Floats], Floats]
 
 MOST_COMPONENTS = 10
+LEAST_FOLDS = 3  # one each to fit, to tune and to test
 USUAL_L1_RATIO = 0.5
 _OPTIONS = {
     "ols": (),
@@ -69,7 +70,7 @@ def select_features(
     penalty: Annotated[float, Within(1e-12)] | None = None,
     l1_ratio: Annotated[float, Within(0.01, 1)] | None = None,
     components: Count | None = None,
-    folds: Annotated[int, Within(3, 50)] = 5,
+    folds: Annotated[int, Within(LEAST_FOLDS, 50)] = 5,
     top: Count | None = None,
     seed: Seed = 0,
     rows: Rows = None,
@@ -88,11 +89,11 @@ def select_features(
         matrix: Normalised values.
         method: `lasso` and `elastic_net` drop features; the others only weigh them.
         response: How to take labels that are numbers. By default they are quantities, unless there
-            are only two, or the column is named cluster, label, class or group.
+            are only two, or they are whole and the column is named like cluster or group.
         penalty: Its strength, for standardised features and labels; by default cross-validated.
         l1_ratio: The part of the elastic net's penalty that is the lasso's; by default a half.
         components: How many `pls` uses; by default cross-validated, up to ten.
-        folds: Into how many parts cross-validation splits the samples.
+        folds: Into how many parts cross-validation splits the samples; at most one for each.
         top: How many features to give for each label; by default all.
         seed: The seed of the split.
 
@@ -102,12 +103,13 @@ def select_features(
     given = {"penalty": penalty, "l1_ratio": l1_ratio, "components": components}
     if unused := [name for name in given if given[name] and name not in _OPTIONS[method]]:
         raise OptionError(f"select_features: method='{method}' takes no {listing(unused)}.")
-    values = load_matrix(matrix, rows, columns).at_least(2 * folds)
+    values = load_matrix(matrix, rows, columns).at_least(2 * LEAST_FOLDS)
     column = load_label(labels, values.items, label)
     if column.values.null_count:
-        values = values.take(np.flatnonzero(column.values.is_valid())).at_least(2 * folds)
+        values = values.take(np.flatnonzero(column.values.is_valid())).at_least(2 * LEAST_FOLDS)
         column = column._replace(values=column.values.drop_null(), items=values.items)
-    is_quantity = response == "quantity" if response else holds_quantities(column)
+    folds = min(folds, values.shape[0])
+    is_quantity = response == "quantity" if response else is_graded(column)
     classes = None if is_quantity else _replicated(column)
     responses = _responses(column, classes)
     strata = classes.codes if classes else np.zeros(len(responses), np.int64)

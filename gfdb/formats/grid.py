@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gfdb.core.errors import FormatError, excerpt
+from gfdb.core.names import ROW_NAMES
 from gfdb.core.schemas import TEXT
 from gfdb.formats.files import CSV, TSV, format_by_suffix, shown
 
 HEAD_ROWS = 50
 HEAD_LETTERS = 1 << 17  # the csv module's limit on one cell
-ROW_NAMES = "row"  # for the column that R leaves out of its headers
 _NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d*)?\s*")
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gfdb.core.errors import FormatError, listing, log
+from gfdb.core.names import ROW_NAMES
 from gfdb.formats.files import FASTQ, format_by_suffix, read_text, shown
-from gfdb.formats.grid import ROW_NAMES, find_layout
+from gfdb.formats.grid import find_layout
 from gfdb.formats.layout import Lane, lane_name, unique_lanes
 
 _HEADINGS = {

@@ -15,6 +15,7 @@ from polars.io.plugins import register_io_source
 from gfdb.core.errors import TableError
 from gfdb.core.executor import limited, thread_count
 from gfdb.core.memory import require_memory
+from gfdb.core.names import ROW_NAMES
 from gfdb.core.schemas import plain_schema
 from gfdb.core.table import Held, Table
 from gfdb.store.parquet_reader import read_parquet
@@ -121,9 +122,10 @@ def _from_rows(frame: Any, label: str) -> Table:
 
         return anndata_table(frame, label)
     try:
-        if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
-            named_index = any(name is not None for name in frame.index.names)
-            frame = pa.Table.from_pandas(frame, preserve_index=named_index)
+        if (pandas := sys.modules.get("pandas")) and isinstance(
+            frame, pandas.DataFrame | pandas.Series
+        ):
+            frame = _from_pandas(pandas.DataFrame(frame))
         if isinstance(frame, dict | pa.Table | pa.RecordBatch):
             return Table.of(frame, label=label)
         reader = pa.RecordBatchReader.from_stream(frame)
@@ -134,6 +136,17 @@ def _from_rows(frame: Any, label: str) -> Table:
     return spool(
         Table.stream(reader.schema, lambda: reader, label=label)
     )  # it can be read only once
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """An index that is named, or is text, gives the first columns."""
+    index = frame.index
+    if index.names == [None] and index.inferred_type in ("string", "categorical"):
+        frame = frame.rename_axis(ROW_NAMES)
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return pa.Table.from_pandas(
+        frame.reset_index(levels) if levels else frame, preserve_index=False
+    )
 
 
 def _from_data_frame(frame: pl.DataFrame, label: str) -> Table:

@@ -25,7 +25,7 @@ from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.axes import Components, axes_within, numbers_table, oriented
 from gfdb.ordination.centering import CELLS_PER_BLOCK, one_blas_thread
 from gfdb.ordination.coordinates import load_items, names_of, require_squares
-from gfdb.ordination.neighbors import find_neighbors
+from gfdb.ordination.neighbors import find_neighbors, links_to
 from gfdb.ordination.spectra import lanczos, leading_eigenpairs, suits_lanczos
 
 SAME = 1e-9  # of the farthest neighbour's distance: items this near are one point
@@ -81,7 +81,7 @@ def lle(
     size = len(graph.neighbors)
     with one_blas_thread():
         weights = _mixture_weights(graph.items, graph.neighbors, regularization)
-    errors = sparse.eye_array(size) - _links(graph.neighbors, weights)
+    errors = sparse.eye_array(size) - links_to(graph.neighbors, weights)
     return _map(loaded, graph, errors.T @ errors, np.ones(size), components, may_iterate=False)
 
 
@@ -112,7 +112,7 @@ def laplacian_eigenmaps(
     """
     items = load_items(distances, by, rows, columns)
     graph = _graph(items, neighbors, metric, seed)
-    links = _links(graph.neighbors)
+    links = links_to(graph.neighbors)
     laplacian, roots = csgraph.laplacian(links + links.T, normed=True, return_diag=True)
     return _map(items, graph, laplacian, roots, components, may_iterate=True)
 
@@ -127,7 +127,7 @@ def _map(
 ) -> Manifold:
     """Each connected piece by its lowest eigenvectors after `roots`, which they are divided by."""
     count, cost = axes_within(components, len(roots) - 1, items.label), cost.tocsr()
-    pieces = csgraph.connected_components(_links(graph.neighbors), directed=False)[1]
+    pieces = csgraph.connected_components(links_to(graph.neighbors), directed=False)[1]
     members = np.split(np.argsort(pieces, kind="stable"), np.bincount(pieces).cumsum()[:-1])
     members.sort(key=len, reverse=True)
     axes, values = np.zeros((len(roots), count)), np.zeros((len(members), count))
@@ -158,13 +158,6 @@ def _lay_out(axes: Floats, members: list[Ints]) -> None:
         plane[own] += step * np.array([place % across, place // across])[: plane.shape[1]]
 
 
-def _links(neighbors: Array, weights: Floats | None = None) -> Any:
-    size, each = neighbors.shape
-    entries = np.ones(size * each) if weights is None else weights.ravel()
-    starts = np.arange(0, size * each + 1, each)
-    return sparse.csr_array((entries, neighbors.flatten(), starts), (size, size))
-
-
 def _graph(items: Matrix | Distances, neighbors: int, metric: str, seed: int) -> Graph:
     """Repeats are merged, since they would be each other's only neighbours."""
     groups = np.arange(len(names_of(items)))
@@ -173,7 +166,7 @@ def _graph(items: Matrix | Distances, neighbors: int, metric: str, seed: int) ->
         is_same = nearest.distances <= SAME * nearest.distances.max()
         if not is_same.any():
             return Graph(items, nearest.indices, groups)
-        repeats = _links(nearest.indices, is_same.astype(np.float64)) > 0
+        repeats = links_to(nearest.indices, is_same.astype(np.float64)) > 0
         count, merged = csgraph.connected_components(repeats, directed=False)
         if count == 1:
             raise TableError(f"{items.label}: all items are the same, so none has neighbours.")

@@ -119,7 +119,8 @@ def neighbors_in(space: Space, neighbors: int, method: Search = "auto", seed: in
     return found._replace(distances=points.recipe.finish(found.distances, None))
 
 
-def links_to(indices: Array, weights: Array) -> Any:
+def links_to(indices: Array, weights: Array | None = None) -> Any:
     """A `csr_array` in whose row `i` are the weights of item `i`'s neighbours."""
     count, each = indices.shape
-    return csr(np.arange(count + 1) * each, indices.flatten(), weights.flatten(), count)
+    entries = np.ones(indices.size) if weights is None else weights.flatten()
+    return csr(np.arange(count + 1) * each, indices.flatten(), entries, count)

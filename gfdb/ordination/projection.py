@@ -1,6 +1,5 @@
 """From samples to axes that were found before, and from axes back to samples."""
 
-import re
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from gfdb.core.matrices import (
     Matrix,
     MatrixTable,
     Rows,
+    axis_columns,
     embedding_table,
     load_matrix,
     matrix_table,
@@ -45,7 +45,7 @@ class Model(NamedTuple):
 
 def load_model(table: Table) -> Model:
     key = next((name for name in ("feature", "sample") if name in table.columns), None)
-    if not key or not _axes_of(table) or not {"center", "scale"} <= set(table.columns):
+    if not key or not axis_columns(table) or not {"center", "scale"} <= set(table.columns):
         raise TableError(
             f"{table.label} needs the columns feature, center, scale and axis_1 onwards, and has "
             f"{listing(table.columns, 8)}. Give the output loadings of pca, ica, nmf or lda."
@@ -63,11 +63,7 @@ def load_model(table: Table) -> Model:
     if len(methods) > 1 or methods[0] not in METHODS:
         raise TableError(f"{table.label}: column method must be just one of {listing(METHODS)}.")
     by = "sample" if key == "feature" else "feature"
-    return Model(numbers(*_axes_of(table)), centers, scales, methods[0], by)
-
-
-def _axes_of(table: Table) -> list[str]:
-    return [name for name in table.columns if re.fullmatch(r"axis_\d+", name)]
+    return Model(numbers(*axis_columns(table)), centers, scales, methods[0], by)
 
 
 def with_features(matrix: Matrix, features: pa.Array, source: str) -> Matrix:
