@@ -60,3 +60,33 @@ def test_rows_may_repeat_if_they_agree():
 def test_unfit_labels_are_named(sheet, label, message):
     with pytest.raises(GfdbError, match=message):
         load_label(Table.of(sheet), ITEMS, label).complete().numbers()
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        {"row": [1, 2, 3, 4], "name": list("abcd"), "state": list("xyyx")},
+        {"barcode": list("abcd"), "sample": ["donor"] * 4, "Label": list("xyyx")},
+        {"state": list("xyyx"), "name": list("abcd")},
+        {"name": ["a ", " b", "c", "d"], "state": ["x ", "y", " y", "x"]},
+    ],
+)
+def test_names_are_found_in_any_column_and_spaces_make_no_class(sheet):
+    assert load_label(Table.of(sheet), ITEMS).values.to_pylist() == list("xyyx")
+
+
+def test_a_misspelled_name_is_not_sought_in_another_column():
+    pairs = {"sample": list("abcD"), "partner": list("badc"), "state": list("xyxy")}
+    with pytest.raises(GfdbError, match="no row for 'd'"):
+        load_label(Table.of(pairs), ITEMS, "state")
+
+
+def test_missing_labels_make_no_class():
+    sheet = {"sample": list("abcd"), "state": ["x", "NA", "", "y"]}
+    assert load_label(Table.of(sheet), ITEMS).classes().codes.tolist() == [0, -1, -1, 1]
+
+
+@pytest.mark.parametrize("name", ["Group", "batch", "seurat_clusters", "cell_type_id"])
+def test_numbered_classes_are_no_quantity(name):
+    sheet = Table.of({"sample": list("abcd"), name: [1, 2, 3, 1]})
+    assert load_design(sheet, ITEMS).terms == [f"{name}=2", f"{name}=3"]

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -40,10 +41,26 @@ def test_a_long_table_in_any_order_gives_the_matrix_and_back(shape):
     np.testing.assert_array_equal(load_matrix(table(back)).dense(), values)
 
 
+@pytest.mark.parametrize("index", [None, "Geneid", "feature"])
+def test_the_index_of_a_pandas_frame_names_its_rows(index):
+    frame = pd.DataFrame({"s1": [5, 7], "s2": [1, 2]}, pd.Index(["b", "a"], name=index))
+    matrix = load_matrix(from_frame(frame, "it"), None if index else "features")
+    assert (matrix.items.to_pylist(), matrix.features.to_pylist()) == (["s1", "s2"], ["a", "b"])
+    assert matrix.dense().tolist() == [[7, 5], [2, 1]]
+
+
+def test_counts_are_never_taken_for_names():
+    counts = {"x": [5, 7], "y": [1, 2]}
+    assert load_matrix(table(counts | {"sample": ["b", "a"]})).dense().tolist() == [[7, 2], [5, 1]]
+    assert load_matrix(table({"id": [9, 4]} | counts), "samples").items.to_pylist() == ["4", "9"]
+    with pytest.raises(TableError, match="s1, may hold names or values"):
+        load_matrix(table({"s1": [3, 4]} | counts), "samples")
+
+
 def test_wide_tables_say_which_way_they_lie():
     numbers = {"y": [3, 1], "x": [4.5, 2]}
     expected = np.array([[2, 1], [4.5, 3]])
-    for first, rows, turned in ("item", None, 0), ("feature", None, 1), ("gene", "features", 1):
+    for first, rows, turned in ("item", None, 0), ("feature", None, 1), ("Gene ID", None, 1):
         matrix = load_matrix(table({first: ["b", "a"]} | numbers), rows)
         np.testing.assert_array_equal(matrix.dense(), expected.T if turned else expected)
     joined = table({"label": [7, 8], "item": [10, 9], "axis_1": [0.5, 1.5]})
@@ -55,7 +72,7 @@ def test_wide_tables_say_which_way_they_lie():
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        ({"gene": ["a"], "x": [1]}, "rows='features'"),
+        ({"name": ["a"], "x": [1]}, "rows='features'"),
         ({"item": ["a", "a"], "x": [1, 2]}, "repeated item: 'a'"),
         ({"item": ["a"], "x": [1], "kind": ["T"]}, "column kind does not hold numbers"),
         ({"item": ["a", "b"], "x": [1, None]}, "missing or infinite values .1., as at 'b', 'x'"),

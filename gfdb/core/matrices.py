@@ -201,9 +201,8 @@ def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
             "sample or feature, or give rows='samples' or rows='features'."
         )
     has_names = not is_value and _holds_names(table, first, bool(columns or axes))
-    chosen = list(
-        columns or axes or (name for name in table.columns if not has_names or name != first)
-    )
+    others = [name for name in table.columns if not has_names or name != first]
+    chosen = list(columns or axes or others)
     _require_numbers(table, chosen)
     held = table.select(*dict.fromkeys([first, *chosen])).collect()
     names = _row_names(held[first], first, table.label) if has_names else numbered(len(held))

@@ -16,6 +16,7 @@ from gfdb.formats.files import (
     CSV,
     FASTA,
     FASTQ,
+    H5AD,
     PARQUET,
     READABLE,
     TSV,
@@ -57,6 +58,10 @@ def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
 
         return open_text(sources)
     format, files = resolve_paths(sources, kinds)
+    if "clusters" in kinds and format == H5AD:
+        from gfdb.formats.matrix_hdf5 import read_observations
+
+        return _concatenate(list(map(read_observations, files)), listing(sources, 2))
     if "edges" in kinds and format in (CSV, TSV):
         from gfdb.formats.edge_list import has_edge_header, read_edge_list
 

@@ -26,14 +26,28 @@ NUMBERS_PER_READ = 1 << 18
 
 
 def read_hdf5(path: Path, reading: Reading) -> FileMatrix:
+    with _opened(path) as file:
+        if "obs" not in file:
+            return _read_10x(file, shown(path), reading)
+        reading.only("h5ad", "layer")
+        return _read_h5ad(file, path, reading.layer or "X")
+
+
+def read_observations(path: Path) -> Table:
+    """The sample sheet in an h5ad file."""
+    with _opened(path) as file, _anndata() as anndata:
+        frame = anndata.io.read_elem(file["obs"])
+        sheet = pa.Table.from_pandas(frame.rename_axis("item").reset_index())
+        return Table.of(sheet, label=shown(path))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     import h5py
 
     try:
         with h5py.File(path, "r") as file:
-            if "obs" not in file:
-                return _read_10x(file, shown(path), reading)
-            reading.only("h5ad", "layer")
-            return _read_h5ad(file, path, reading.layer or "X")
+            yield file
     except (GfdbError, MemoryError):
         raise
     except Exception as error:  # h5py and anndata raise whatever a damaged file leads to

@@ -14,11 +14,18 @@ from gfdb.core.columns import from_numbers
 from gfdb.core.errors import FormatError, OptionError, excerpt, listing, log, suggestion
 from gfdb.core.executor import parallel_map, prefetch
 from gfdb.core.memory import MEGABYTE
-from gfdb.core.names import numbered, shown_names
+from gfdb.core.names import (
+    ANY_HEADING,
+    FEATURE_HEADING,
+    ROW_NAMES,
+    SAMPLE_HEADING,
+    numbered,
+    shown_names,
+)
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.formats.delimited import without_defusing
 from gfdb.formats.files import shown
-from gfdb.formats.grid import ROW_NAMES, Layout, find_layout, read_cells
+from gfdb.formats.grid import Layout, find_layout, read_cells
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
 from gfdb.formats.spelled_numbers import NUMBER, NotNumberError, is_missing, parse_numbers
 from gfdb.formats.text_blocks import Lines, read_lines
@@ -28,18 +35,6 @@ BLOCK_LETTERS = 8 * MEGABYTE  # Arrow's reader has a cost for each column of eac
 HEAD_LETTERS = MEGABYTE // 4
 MOST_DENSE_CELLS = 1 << 22  # larger matrices of mostly zeros are kept sparse
 
-
-def _heading(words: str) -> re.Pattern[str]:
-    """Headings such as `gene`, `Geneid`, `ensembl_gene_id` and `#OTU ID`."""
-    other = r"[\W_]|ids?|names?|symbols?|ref|stable|external|hgnc|mgi|set"
-    return re.compile(rf"(?:{other})*(?:(?:{words})s?(?:{other})*)+", re.IGNORECASE)
-
-
-_FEATURES = _heading(
-    "gene|feature|probe|transcript|protein|ensembl|entrez|target|tracking|symbol|otu|asv|peak|id_ref"
-)
-_SAMPLES = _heading("sample|item|cell|barcode|subject|patient")
-_ANY_NAMES = re.compile(rf"{ROW_NAMES}|rownames|index|names?|ids?|x?|unnamed: 0", re.IGNORECASE)
 _LENGTHS = re.compile(r"(gene|effective|eff)?[\W_]?(length|width)", re.IGNORECASE)
 _ANNOTATION = re.compile(r"(gene|entrez)+[\W_]?(gene)?[\W_]?id|entrez(gene)?", re.IGNORECASE)
 _CHROMOSOMES, _COORDINATES = ("chr", "chrom", "chromosome"), ("start", "end", "stop", "strand")
@@ -91,9 +86,9 @@ def is_plainly_matrix(path: Path) -> bool:
         return False
     if corner.lower() == "feature" or not len(cells) or not is_wide_text(path):
         return False
-    if corner in ("", ROW_NAMES) or _FEATURES.fullmatch(corner):
+    if corner in ("", ROW_NAMES) or FEATURE_HEADING.fullmatch(corner):
         others = set(range(1, len(layout.names))) - _annotation(layout.names)
-        others = {at for at in others if not _FEATURES.fullmatch(layout.names[at])}
+        others = {at for at in others if not FEATURE_HEADING.fullmatch(layout.names[at])}
         return bool(others) and not any(_is_text(cells[at]) for at in others)
     return _has_summary(path)
 
@@ -205,8 +200,10 @@ def _orientation(
     """Which column names the rows, if any, and what the rows are."""
     first = _name_column(headings, cells, path, reading)
     corner = headings[first]
-    if _SAMPLES.fullmatch(corner) or _FEATURES.fullmatch(corner):
-        return first, reading.rows or ("samples" if _SAMPLES.fullmatch(corner) else "features")
+    if SAMPLE_HEADING.fullmatch(corner) or FEATURE_HEADING.fullmatch(corner):
+        return first, reading.rows or (
+            "samples" if SAMPLE_HEADING.fullmatch(corner) else "features"
+        )
     is_measured = not _is_text(cells[first]) and _share(cells[first], r"^[\s+-]*\d*\.\d") > 0.5
     if corner in (reading.columns or ()) or (is_measured and reading.rows == "samples"):
         return None, reading.rows or "samples"
@@ -215,7 +212,7 @@ def _orientation(
             f"{shown(path)}: the first heading, {excerpt(corner)}, does not say what the rows are. "
             "Give rows='samples' or rows='features'."
         )
-    if not reading.rows and not _ANY_NAMES.fullmatch(corner):
+    if not reading.rows and not ANY_HEADING.fullmatch(corner):
         log.info(f"{shown(path)}: the rows are taken for features; if not, give rows='samples'.")
     return first, reading.rows or "features"
 
@@ -226,7 +223,11 @@ def _name_column(headings: list[str], cells: pa.Table, path: Path, reading: Read
     if _has_row_numbers(headings, cells, reading):
         return 1
     first = used[0]
-    headed = [at for at in used if any(p.fullmatch(headings[at]) for p in (_FEATURES, _SAMPLES))]
+    headed = [
+        at
+        for at in used
+        if any(p.fullmatch(headings[at]) for p in (FEATURE_HEADING, SAMPLE_HEADING))
+    ]
     if _heads_names(headings[first]) or _is_text(cells[first]):
         return first
     if not (headed := [at for at in headed if _is_text(cells[at])]):
@@ -249,7 +250,9 @@ def _has_row_numbers(headings: list[str], cells: pa.Table, reading: Reading) -> 
 
 
 def _heads_names(heading: str) -> bool:
-    return any(pattern.fullmatch(heading) for pattern in (_FEATURES, _SAMPLES, _ANY_NAMES))
+    return any(
+        pattern.fullmatch(heading) for pattern in (FEATURE_HEADING, SAMPLE_HEADING, ANY_HEADING)
+    )
 
 
 def _share(cells: pa.ChunkedArray, pattern: str) -> float:

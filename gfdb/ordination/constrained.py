@@ -23,7 +23,9 @@ from gfdb.ordination.principal import Scale, standardized
 from gfdb.ordination.spectra import singular_axes
 
 Constraints = Annotated[
-    Table, Takes(), About("A sample sheet, matched by name. Columns of text are classes.")
+    Table,
+    Takes(("clusters",)),
+    About("A sample sheet, matched by name. Columns of text are classes."),
 ]
 Terms = (
     Annotated[Sequence[str], About("The columns of the constraints to use; by default, all.")]
@@ -126,7 +128,10 @@ def cca(
 
 def _design(constraints: Table, items: pa.Array, terms: Terms) -> Design:
     for column in load_labels(constraints, items, terms):
-        if not column.is_numeric and pc.count_distinct(column.values).as_py() == len(items) > 2:
+        if (
+            not column.holds_quantities
+            and pc.count_distinct(column.values).as_py() == len(items) > 2
+        ):
             raise TableError(
                 f"{constraints.label}: each sample has its own {column.name}, which would explain "
                 "everything. Name the other columns with the option terms."
