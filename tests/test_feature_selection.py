@@ -206,3 +206,11 @@ def test_true_features_are_found_and_shuffled_labels_score_as_chance(method):
     shuffles = (sheet(rng.permutation(60) % 2) for _ in range(5))
     scores = [gfdb.select_features(wide(values), y, method=method, folds=3).score for y in shuffles]
     assert pl.concat(scores)["score"].mean() < 0.5 + 2 * np.sqrt(0.25 / 300)
+
+
+def test_a_small_experiment_needs_no_option():
+    values = np.random.default_rng(0).normal(size=(7, 4))
+    values[:3, 2] += 20
+    found = gfdb.select_features(wide(values), sheet(list("aaabbbb")))
+    assert found.features["feature"][0] == names("f", 4)[2]
+    assert found.score["score"][0] == 1

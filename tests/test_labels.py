@@ -6,6 +6,7 @@ from gfdb.core.errors import GfdbError
 from gfdb.core.labels import load_design, load_label
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
+from gfdb.formats.inputs import open_paths
 
 ITEMS = pa.array(["a", "b", "c", "d"], TEXT)
 SHEET = {
@@ -90,3 +91,15 @@ def test_missing_labels_make_no_class():
 def test_numbered_classes_are_no_quantity(name):
     sheet = Table.of({"sample": list("abcd"), name: [1, 2, 3, 1]})
     assert load_design(sheet, ITEMS).terms == [f"{name}=2", f"{name}=3"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"id" "state"\n"1" "a" "x"\n"2" "b" "y"\n"3" "c" "y"\n"4" "d" "x"\n',
+        '"","id","state"\n"1","a","x"\n"2","b","y"\n"3","c","y"\n"4","d","x"\n',
+    ],
+)
+def test_sheets_as_r_writes_them(text, tmp_path):
+    (path := tmp_path / "sheet.txt").write_text(text)
+    assert load_label(open_paths([str(path)]), ITEMS).values.to_pylist() == list("xyyx")

@@ -294,6 +294,8 @@ def test_anndata_both_ways():
     assert cells(gfdb.read_matrix("x.h5ad", layer="raw"))["g2", "b"] == 4
     with pytest.raises(gfdb.OptionError, match="only: X, doubled, raw"):
         gfdb.read_matrix("x.h5ad", layer="counts")
+    assert gfdb.to_anndata(MATRIX, obs="x.h5ad").obs.equals(data.obs)
+    assert gfdb.to_anndata(MATRIX, obs=data.obs).obs.equals(data.obs)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,11 @@ from scipy.spatial.distance import cdist
 import gfdb
 from gfdb.core import memory
 from gfdb.core.graphs import load_graph
+from gfdb.core.matrices import Matrix
 from gfdb.core.table import Table
+from gfdb.ordination import spaces
 from gfdb.ordination.affinities import probabilities
+from tests import expression_tables
 from tests.points import as_array, continuum, embedding
 
 
@@ -145,3 +148,16 @@ def test_missing_values_and_too_little_memory_are_refused(operation, monkeypatch
     monkeypatch.setattr(memory, "default_budget", lambda: 20_000)
     with pytest.raises(gfdb.TableError, match=r"300 items needs .* memory"):
         run(points)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "jaccard"])
+def test_a_large_sparse_matrix_is_not_filled(metric, monkeypatch):
+    random = np.random.default_rng(3)
+    points = random.random((200, 150)) * (random.random((200, 150)) < 0.07)
+    points[1] = points[0]
+    monkeypatch.setattr(spaces, "MOST_FILLED_CELLS", 0)
+    monkeypatch.delattr(Matrix, "dense")
+    edges = gfdb.nearest_neighbors(expression_tables.long(points), metric=metric)
+    expected = naive(points > 0 if metric == "jaccard" else points, 15, metric)[1]
+    assert edges["distance"].to_numpy() == pytest.approx(expected.ravel())
+    assert edges["distance"][0] == 0

@@ -367,3 +367,19 @@ def test_an_autoencoder_follows_a_curve_that_pca_cannot(most_at_once, monkeypatc
     result = gfdb.autoencoder(wide(values), components=1, hidden=16)
     assert result.fit["pca_explained"][0] < 0.8 < 0.97 < result.fit["explained"][0]
     assert abs(spearmanr(result.scores["axis_1"], angles).statistic) > 0.99
+
+
+@pytest.mark.parametrize("method", ["pcoa", "nearest_neighbors"])
+def test_a_square_of_distances_is_not_taken_for_points(method, tmp_path):
+    pairs = gfdb.distances(wide(np.random.default_rng(0).normal(size=(6, 3))))
+    square = gfdb.square_distances(pairs)
+    square.write_csv(tmp_path / "square.csv")
+    found = [getattr(gfdb, method)(one) for one in (pairs, square, tmp_path / "square.csv")]
+    first, *others = (one.scores if method == "pcoa" else one for one in found)
+    assert all(other.equals(first) for other in others)
+
+
+def test_eigenmaps_of_few_items_keep_their_order():
+    line = np.c_[np.arange(10.0) ** 1.1, np.zeros(10)]
+    scores = axes(gfdb.laplacian_eigenmaps(wide(line)).scores)
+    assert abs(spearmanr(scores[:, 0], line[:, 0]).statistic) > 0.95

@@ -9,7 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gfdb.core.errors import OptionError, TableError, listing, log, suggestion
-from gfdb.core.names import ROW_NAMES, coded, refuse_repeats, shown_names
+from gfdb.core.names import (
+    ANY_HEADING,
+    ROW_NAMES,
+    SAMPLE_HEADING,
+    coded,
+    refuse_repeats,
+    shown_names,
+)
 from gfdb.core.parameters import About, Takes
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
@@ -182,10 +189,10 @@ def _key_column(table: Table, items: pa.Array) -> str:
 
 def _has_row_numbers(table: Table) -> bool:
     """Whether they stand before both the names and a label."""
-    field = table.schema[0]
-    return (
-        field.name in ("", ROW_NAMES) and pa.types.is_integer(field.type) and len(table.schema) > 2
-    )
+    first, second, *others = table.schema
+    is_headed = any(one.fullmatch(second.name) for one in (SAMPLE_HEADING, ANY_HEADING))
+    is_unheaded = first.name in (ROW_NAMES, "column_1") and pa.types.is_integer(first.type)
+    return is_unheaded and bool(others) and (second.type == TEXT or is_headed)
 
 
 def _names(column: pa.ChunkedArray, items: pa.Array) -> pa.Array:

@@ -82,6 +82,8 @@ def read_delimited(path: Path) -> Table:
     """A table with a header, or a list of sequences."""
     text = read_text(path)
     layout = find_layout(text, path)
+    if len(layout.names) == 1 and re.match(r'"[^"\n]*" "', text):  # as R's write.table writes
+        layout = find_layout(text, path, " ")
     if len(layout.names) == 1 and re.fullmatch("[ACGTUN]{4,}", layout.names[0].upper()):
         layout = layout._replace(header_line=layout.header_line - 1, names=["sequence"])
     return typed_table(read_cells(text, layout, path), text, layout, path)

@@ -34,6 +34,7 @@ SHIFT = 1e-13  # makes a singular matrix one that can be factored
 # A graph whose band is this narrow for its size is long and thin: Lanczos would be slow to
 # converge, and the factors are sparse.
 THIN = 16
+MOST_LINKED = 0.5  # as a share of the others: links to all of them would say nothing
 
 
 class Manifold(NamedTuple):
@@ -104,14 +105,14 @@ def laplacian_eigenmaps(
 
     Args:
         distances: A distances table, or a matrix whose items to measure.
-        neighbors: How many nearest others each item is linked to.
+        neighbors: How many nearest others each item is linked to; at most half of them.
         seed: Seeds the search for neighbours, which is approximate on large input.
 
     Example:
         laplacian_eigenmaps(counts, neighbors=25)
     """
     items = load_items(distances, by, rows, columns)
-    graph = _graph(items, neighbors, metric, seed)
+    graph = _graph(items, neighbors, metric, seed, MOST_LINKED)
     links = links_to(graph.neighbors)
     laplacian, roots = csgraph.laplacian(links + links.T, normed=True, return_diag=True)
     return _map(items, graph, laplacian, roots, components, may_iterate=True)
@@ -158,11 +159,16 @@ def _lay_out(axes: Floats, members: list[Ints]) -> None:
         plane[own] += step * np.array([place % across, place // across])[: plane.shape[1]]
 
 
-def _graph(items: Matrix | Distances, neighbors: int, metric: str, seed: int) -> Graph:
-    """Repeats are merged, since they would be each other's only neighbours."""
+def _graph(
+    items: Matrix | Distances, neighbors: int, metric: str, seed: int, share: float = 1
+) -> Graph:
+    """With at most a share of the others as neighbours. Repeats would be each other's only ones,
+    so they are merged.
+    """
     groups = np.arange(len(names_of(items)))
     while True:
-        nearest = find_neighbors(items, neighbors, metric, seed=seed)
+        most = max(int(share * (len(names_of(items)) - 1)), 1)
+        nearest = find_neighbors(items, min(neighbors, most), metric, seed=seed)
         is_same = nearest.distances <= SAME * nearest.distances.max()
         if not is_same.any():
             return Graph(items, nearest.indices, groups)
