@@ -88,7 +88,7 @@ def lle(
 
 @operation()
 def laplacian_eigenmaps(
-    distances: DistancesOrPoints,
+    points: DistancesOrPoints,
     *,
     components: Components = 2,
     neighbors: Count = 15,
@@ -104,14 +104,14 @@ def laplacian_eigenmaps(
     with few links between them.
 
     Args:
-        distances: A distances table, or a matrix whose items to measure.
+        points: A matrix, an embedding, or distances.
         neighbors: How many nearest others each item is linked to; at most half of them.
         seed: Seeds the search for neighbours, which is approximate on large input.
 
     Example:
         laplacian_eigenmaps(counts, neighbors=25)
     """
-    items = load_items(distances, by, rows, columns)
+    items = load_items(points, by, rows, columns)
     graph = _graph(items, neighbors, metric, seed, MOST_LINKED)
     links = links_to(graph.neighbors)
     laplacian, roots = csgraph.laplacian(links + links.T, normed=True, return_diag=True)
@@ -162,8 +162,9 @@ def _lay_out(axes: Floats, members: list[Ints]) -> None:
 def _graph(
     items: Matrix | Distances, neighbors: int, metric: str, seed: int, share: float = 1
 ) -> Graph:
-    """With at most a share of the others as neighbours. Repeats would be each other's only ones,
-    so they are merged.
+    """Repeats are merged, since they would be each other's only neighbours.
+
+    No item has more than this share of the others as neighbours.
     """
     groups = np.arange(len(names_of(items)))
     while True:
