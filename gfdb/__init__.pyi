@@ -896,10 +896,10 @@ class _laplacian_eigenmaps_LazyFrame(NamedTuple):
     scores: LazyFrame
     spectrum: LazyFrame
 @overload
-def laplacian_eigenmaps(distances: Any, *, components: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _laplacian_eigenmaps_DataFrame:
+def laplacian_eigenmaps(points: Any, *, components: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _laplacian_eigenmaps_DataFrame:
     """Place items by the smoothest functions on the graph of their nearest neighbours."""
 @overload
-def laplacian_eigenmaps(distances: Any, *, components: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _laplacian_eigenmaps_LazyFrame:
+def laplacian_eigenmaps(points: Any, *, components: int = 2, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _laplacian_eigenmaps_LazyFrame:
     """Place items by the smoothest functions on the graph of their nearest neighbours."""
 
 @overload

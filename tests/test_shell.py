@@ -188,3 +188,13 @@ def test_a_small_job_imports_neither_pandas_nor_scipys_linear_algebra(demo):
     assert "import 'numba.np.arraymath'" in imports
     assert "import 'pandas'" not in imports
     assert "import 'scipy.linalg'" not in imports
+
+
+def test_h5ad_is_read_and_written_though_pandas_is_kept_out(demo, tmp_path):
+    cells, logs = tmp_path / "cells.h5ad", tmp_path / "logs.h5ad"
+    gfdb.to_anndata("study/counts", obs="study/sheet").write_h5ad(cells)
+    pooling = ["--method", "pooling", "--labels", cells, "--label", "batch"]
+    for words in ["study/counts"], [cells, *pooling, "--overwrite"]:
+        subprocess.run([sys.executable, "-m", "gfdb", "normalize", *words, "-o", logs], check=True)
+    expected = gfdb.normalize(cells, method="pooling", labels="study/sheet", label="batch")
+    assert gfdb.read_matrix(logs).collect().equals(expected)

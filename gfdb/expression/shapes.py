@@ -97,7 +97,9 @@ def join_matrices(
     matrices = [finite(load_matrix(table)).at_least(1) for table in tables]
     layers = layers or [f"layer{number}" for number in range(1, len(matrices) + 1)]
     if not len(layers) == len(set(layers)) == len(matrices):
-        raise OptionError(f"join_matrices: layers must be {len(matrices)} different names.")
+        raise OptionError(
+            f"join_matrices: layers must be {len(matrices)} different names, not {list(layers)}."
+        )
     blocks = [_scaled(matrix, method) for matrix in _of_shared_samples(matrices, layers, intersect)]
     features = [
         f"{layer}:{feature}"

@@ -34,7 +34,7 @@ SHIFT = 1e-13  # makes a singular matrix one that can be factored
 # A graph whose band is this narrow for its size is long and thin: Lanczos would be slow to
 # converge, and the factors are sparse.
 THIN = 16
-MOST_LINKED = 0.5  # as a share of the others: links to all of them would say nothing
+MOST_LINKED = 0.5  # as a share of the items: links to all of them would say nothing
 
 
 class Manifold(NamedTuple):
@@ -105,7 +105,7 @@ def laplacian_eigenmaps(
 
     Args:
         points: A matrix, an embedding, or distances.
-        neighbors: How many nearest others each item is linked to; at most half of them.
+        neighbors: How many nearest others each item is linked to; at most half of the items.
         seed: Seeds the search for neighbours, which is approximate on large input.
 
     Example:
@@ -164,11 +164,11 @@ def _graph(
 ) -> Graph:
     """Repeats are merged, since they would be each other's only neighbours.
 
-    No item has more than this share of the others as neighbours.
+    No item has more than this share of the items as neighbours.
     """
     groups = np.arange(len(names_of(items)))
     while True:
-        most = max(int(share * (len(names_of(items)) - 1)), 1)
+        most = int(share * len(names_of(items)))
         nearest = find_neighbors(items, min(neighbors, most), metric, seed=seed)
         is_same = nearest.distances <= SAME * nearest.distances.max()
         if not is_same.any():

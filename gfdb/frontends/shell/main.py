@@ -76,12 +76,14 @@ def report_error(message: str, status: int = 1) -> int:
 class _WithoutUnusedImports:
     """Imports that libraries try, and that take longer than a small job.
 
-    pyarrow and DuckDB look for pandas. numba looks for scipy's BLAS, which no kernel calls.
+    pyarrow and DuckDB look for pandas, which only anndata needs. numba looks for scipy's BLAS,
+    which no kernel calls.
     """
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
-        if name == "pandas" or (name == "scipy.linalg" and "_check_blas" in callers):
+        is_idle = name == "pandas" and "anndata" not in sys.modules
+        if is_idle or (name == "scipy.linalg" and "_check_blas" in callers):
             raise ModuleNotFoundError(name=name)
 
 
