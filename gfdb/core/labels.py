@@ -132,7 +132,7 @@ def load_label(table: Table, items: pa.Array, label: Label = None) -> LabelColum
 
 def labelled_items(table: Table) -> pa.Array:
     """The names that a table of labels has a row for, in order."""
-    key = _key_column(table)
+    key = _usual_keys(table)[0]
     names = table.select(key).collect()[key]
     if names.null_count or pa.types.is_nested(names.type):
         raise TableError(f"{table.label}: column {key} must have a name in every row.")
@@ -175,16 +175,20 @@ def _key_column(table: Table, items: pa.Array) -> str:
 
     A sheet of cells has their donor in `sample`, and R writes row numbers first.
     """
-    if len(table.columns) < 2:
-        raise TableError(f"{table.label} needs a column of names, and one of labels.")
-    first = table.columns[_has_row_numbers(table)]
-    usual = [*(name for name in _KEYS if name in table.columns), first, table.columns[0]]
+    usual = _usual_keys(table)
     texts = [field.name for field in table.schema if field.type == TEXT]
     for name in dict.fromkeys([*usual, *texts]):
         is_plain = not pa.types.is_nested(table.schema.field(name).type)
         if is_plain and pc.is_in(items, _names(table.select(name).collect()[0], items)).true_count:
             return name
     return usual[0]
+
+
+def _usual_keys(table: Table) -> list[str]:
+    if len(table.columns) < 2:
+        raise TableError(f"{table.label} needs a column of names, and one of labels.")
+    first = table.columns[_has_row_numbers(table)]
+    return [*(name for name in _KEYS if name in table.columns), first, table.columns[0]]
 
 
 def _has_row_numbers(table: Table) -> bool:
