@@ -1166,10 +1166,10 @@ def normalize(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', 'tmm
     """Scale each sample's counts by its size factor, or transform a matrix."""
 
 @overload
-def optics(points: Any, *, min_points: int = 5, min_size: int | None = None, xi: float = 0.05, radius: float | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def optics(points: Any, *, min_points: int = 5, min_size: int | None = None, xi: float | None = None, radius: float | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Order items so that dense clusters are valleys, and find the valleys."""
 @overload
-def optics(points: Any, *, min_points: int = 5, min_size: int | None = None, xi: float = 0.05, radius: float | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def optics(points: Any, *, min_points: int = 5, min_size: int | None = None, xi: float | None = None, radius: float | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Order items so that dense clusters are valleys, and find the valleys."""
 
 @overload

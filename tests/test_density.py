@@ -143,7 +143,7 @@ def test_hdbscan_takes_the_size_that_leaves_the_fewest_unassigned(min_points):
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_optics_equals_scikit_learns(metric):
     points = blobs(250)
-    found = gfdb.optics(wide(points), min_size=12, metric=metric)
+    found = gfdb.optics(wide(points), min_size=12, xi=0.05, metric=metric)
     apart = squareform(pdist(points, METRICS[metric]))  # its own would break ties by rounding
     model = cluster.OPTICS(min_cluster_size=12, metric="precomputed").fit(apart)
     assert np.array_equal(found["rank"].arg_sort(), model.ordering_)
@@ -215,3 +215,12 @@ def test_unfit_points_are_refused(method):
         method(wide(blobs(20)).with_columns(pl.col("f0").shift(1)))
     with pytest.raises(gfdb.TableError, match="too large"):
         method(wide(blobs(20) * 1e200))
+
+
+@pytest.mark.parametrize("outliers", [0, 1])
+def test_defaults_find_clean_blobs_beside_an_outlier(outliers):
+    truth = np.arange(300) % 3
+    points = np.random.default_rng(0).normal(size=(300, 2)) + 30 * np.eye(3, 2)[truth]
+    points = wide(np.vstack([points, np.full((outliers, 2), 1e7)]))
+    for found in gfdb.dbscan(points), gfdb.optics(points), gfdb.mean_shift(points).clusters:
+        assert adjusted_rand_score(truth, labels_of(found)[:300]) > 0.8

@@ -81,7 +81,7 @@ def optics(
     *,
     min_points: MinPoints = 5,
     min_size: Annotated[int, Within(2)] | None = None,
-    xi: Fraction = 0.05,
+    xi: Fraction | None = None,
     radius: Radius | None = None,
     metric: Metric = "euclidean",
     by: By = "sample",
@@ -95,25 +95,30 @@ def optics(
 
     Args:
         points: A matrix, an embedding, or distances.
-        min_size: The fewest items in a cluster; by default `min_points`.
-        xi: The share by which the reachability must fall into a valley and rise out of it.
-        radius: Cuts the plot at this height instead, which gives the cores of `dbscan`.
+        min_size: The fewest items in a cluster; with `xi`, by default `min_points`.
+        xi: Finds valleys at any height, by the share that the reachability must fall into one
+            and rise out of it; 0.05 is usual. It needs a `min_size` near that of the clusters.
+        radius: Otherwise the plot is cut at this height, which gives the cores of `dbscan`. By
+            default, at the knee of the sorted core distances.
 
     Example:
         optics(points, min_size=15)
     """
     from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 
-    if xi == 1:
-        raise OptionError("optics: xi must be below 1.")
+    if xi == 1 or None not in (xi, radius):
+        raise OptionError("optics: xi must be below 1, and cannot go with radius.")
     items = load_items(points, by, rows, columns)
     names, space = enough_items(items, max(min_points, min_size or 0)), space_of(items, metric)
-    cores = core_distances(neighbors_in(space, min_points, "exact").distances, min_points)
+    distances = neighbors_in(space, min_points, "exact").distances
+    cores = core_distances(distances, min_points)
     order, heights, sources = _walk(space, cores)
     plot = {"reachability": heights, "ordering": order}
-    if radius is not None or not heights[1:].any():
-        height = max(radius or 0, np.finfo(float).tiny)
-        labels = cluster_optics_dbscan(**plot, core_distances=cores, eps=height)
+    if xi is None or not heights[1:].any():
+        if radius is None:
+            radius = _knee(core_distances(distances, max(min_points, 2)))
+        labels = cluster_optics_dbscan(**plot, core_distances=cores, eps=max(radius, 1e-300))
+        labels[np.bincount(labels - NOISE)[labels - NOISE] < (min_size or 0)] = NOISE
     else:
         sizes = {"min_samples": max(min_points, 2), "min_cluster_size": min_size}
         with np.errstate(divide="ignore"):

@@ -23,6 +23,7 @@ from gfdb.ordination.centering import one_blas_thread
 
 MOST_STARTS = 1000  # and then the points that none of those has in its window
 WINDOW_SHARE = 0.3  # of the points, in a window of the default bandwidth
+FAR = 10  # times the median radius: no outlier counts for more in the default bandwidth
 STILL = 1e-3  # of the bandwidth: a shorter step is the last
 BLOCK_COLUMNS = 512
 
@@ -65,7 +66,7 @@ def mean_shift(
     if bandwidth is None:
         rank = max(int(WINDOW_SHARE * len(cloud)) - 1, min(len(cloud) - 1, 1))
         radii = _by_rows(starts, cloud, lambda block: np.partition(block, rank)[:, rank] ** 0.5)
-        bandwidth = float(radii.mean())
+        bandwidth = float(radii.clip(max=FAR * np.median(radii) or None).mean())
     is_far = _by_rows(cloud, starts, lambda block: block.min(axis=1) > bandwidth**2)
     with one_blas_thread():
         peaks = _climbed(np.vstack([starts, cloud[is_far]]), cloud, bandwidth, iterations)
