@@ -21,10 +21,10 @@ CELLS, GENES, TYPES, PROGRAMS = 50_000, 20_000, 20, 30
 WARM_UP_CELLS = 10_500  # enough for both sides to search for neighbours approximately
 MEDIAN_COUNTS = 2500
 NESTED = """
-    CREATE TEMP TABLE scores AS FROM pca(variable_features(normalize(filter_matrix(
-        '{folder}', min_features := 200, min_samples := 3), total := 1e4, log := true)),
-        components := 50);
-    CREATE TEMP TABLE edges AS FROM nearest_neighbors(scores);
+    CREATE OR REPLACE TEMP TABLE scores AS FROM pca(variable_features(normalize(
+        filter_matrix('{folder}', min_features := 200, min_samples := 3),
+        total := 1e4, log := true)), components := 50);
+    CREATE OR REPLACE TEMP TABLE edges AS FROM nearest_neighbors(scores);
     FROM umap(scores)
 """
 
