@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import polars as pl
 from sklearn.cluster import KMeans
 
 import gfdb
@@ -52,8 +53,14 @@ def compared(jobs: dict[str, Callable], peer: str, ways: list, target: float) ->
 
 def rows() -> Iterator[str]:
     few = blobs(300, 3)
-    gfdb.kmeans(wide(few), k=3), gfdb.kmedoids(gfdb.distances(wide(few)), k=3), KMeans().fit(few)
+    gfdb.kmeans(wide(few), k=3), gfdb.kmedoids(wide(few), k=3), KMeans().fit(few)
+    gfdb.kmedoids(gfdb.distances(wide(few)).reverse(), k=3)
 
+    yield from _means()
+    yield from _medoids()
+
+
+def _means() -> Iterator[str]:
     def scikit_learn(points: np.ndarray, seed: int) -> float:
         return KMeans(100, n_init=1, random_state=seed).fit(points).inertia_
 
@@ -64,6 +71,8 @@ def rows() -> Iterator[str]:
         ours = partial(inertia, gfdb.kmeans, wide(points), 100)
         yield from compared({job: ours}, "scikit-learn", ways, 3)
 
+
+def _medoids() -> Iterator[str]:
     def fasterpam(threads: int, seed: int) -> Measured:
         command = [*peer_script("fasterpam.py"), "medoids.npy", 20, threads, seed]
         seconds, loss = run(command).output.split()
@@ -71,9 +80,12 @@ def rows() -> Iterator[str]:
 
     WORK.mkdir(parents=True, exist_ok=True)
     np.save(WORK / "medoids.npy", points := blobs(10_000, 20))
+    table = wide(points)
+    spelled = gfdb.distances(table).with_columns(pl.col("distance") * 2)
     tables = {
-        "`kmedoids`, 10,000 by 50, k = 20, distances included": wide(points),
-        "The same from a frame of 50M pairs": gfdb.distances(wide(points)),
+        "`kmedoids`, 10,000 by 50, k = 20, distances included": table,
+        "The same from the result of `distances`": gfdb.distances(table),
+        "The same from a frame of 50M named pairs": spelled,
     }
-    jobs = {job: partial(inertia, gfdb.kmedoids, table, 20) for job, table in tables.items()}
+    jobs = {job: partial(inertia, gfdb.kmedoids, given, 20) for job, given in tables.items()}
     yield from compared(jobs, "FasterPAM", [partial(fasterpam, n) for n in (1, THREADS)], 2)
