@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from gfdb.core.columns import from_floats, read_only
 from gfdb.core.errors import TableError, excerpt
-from gfdb.core.executor import for_each
+from gfdb.core.executor import for_each, parallel_map
 from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller, Triples
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, Held, Table
-from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 
 PAIRS_PER_BATCH = 1 << 18
 COLUMNS = ("a", "b", "distance")
@@ -76,9 +76,8 @@ def shares_distances(table: Table) -> bool:
 
 def writable(distances: Distances) -> Floats:
     """A copy of the condensed array."""
-    copy, step = empty_pairs(len(distances.names)), 8 * PAIRS_PER_BATCH
-    pieces = (slice(start, start + step) for start in range(0, len(copy), step))
-    for_each(lambda piece: np.copyto(copy[piece], distances.condensed[piece]), pieces)
+    copy = empty_pairs(len(distances.names))
+    for_each(lambda piece: np.copyto(copy[piece], distances.condensed[piece]), _pieces(copy))
     return copy
 
 
@@ -97,16 +96,28 @@ def load_distances(table: Table) -> Distances:
     from gfdb.kernels.pairs import place_pairs
 
     distances = Distances(rows.first_names, empty_pairs(count), table.label)
-    distances.condensed.fill(-1)
-    for first, second, values in rows.parts():
-        at = place_pairs(first, second, read_only(values), count, distances.condensed)
+    condensed = distances.condensed
+    for_each(lambda piece: condensed[piece].fill(-1), _pieces(condensed))
+
+    def place(part: tuple[Array, Array, Floats]) -> None:
+        first, second, values = part
+        at = place_pairs(first, second, read_only(values), count, condensed)
         if at >= 0:
             a, b = (excerpt(distances.names[side[at]].as_py()) for side in (first, second))
             fault = _fault(values[at], first[at] == second[at])
             raise TableError(f"{table.label}: the distance of {a} and {b} is {fault}")
-    if len(distances.condensed) and distances.condensed.min() < 0:
-        raise _no_distance(table.label, distances.pair(int(distances.condensed.argmin())))
+
+    # With no row to spare, two threads meet at a pair only if another is missing.
+    each = parallel_map if rows.count == len(condensed) else map
+    list(each(place, rows.parts()))
+    if min(parallel_map(lambda piece: condensed[piece].min(), _pieces(condensed)), default=0) < 0:
+        raise _no_distance(table.label, distances.pair(int(condensed.argmin())))
     return distances
+
+
+def _pieces(condensed: Floats) -> list[slice]:
+    step = 8 * PAIRS_PER_BATCH
+    return [slice(start, start + step) for start in range(0, len(condensed), step)]
 
 
 def _fault(value: float, is_with_itself: bool) -> str:
