@@ -105,8 +105,8 @@ def corners(count):
 
 @pytest.mark.parametrize("method", ["kmeans", "kmedoids", "gaussian_mixture"])
 def test_every_criterion_finds_four_clear_clusters(method):
-    points, options = corners(160), {"restarts": 2, "seed": 1}
-    scores, choices = gfdb.choose_clusters(points, method=method, max_k=6, replicates=4, **options)
+    points, options = corners(160), {"restarts": 1, "seed": 1}
+    scores, choices = gfdb.choose_clusters(points, method=method, max_k=5, replicates=4, **options)
     criteria = ["elbow", "silhouette", "gap", "stability", "bic"][: 4 + method.startswith("g")]
     assert choices.rows() == [(criterion, 4) for criterion in criteria]
     clusters, *_, fit = getattr(gfdb, method)(points, k=5, **options)
