@@ -22,10 +22,10 @@ SEARCHES = {
     ("mixture", 50_000): {"faiss": 10, "pynndescent": 21},
     ("continuum", 50_000): {"pynndescent": 16, "faiss": 13},
     ("mixture", 500_000): {"pynndescent": 38, "faiss": 25},
-    ("continuum", 500_000): {"pynndescent": 16, "faiss": 16},
+    ("continuum", 500_000): {"pynndescent": 16, "faiss": 14},
 }
 MAPS = {"umap": ("umap-learn", 15, 2), "tsne": ("openTSNE", 30, 4)}
-SCORES = {"trustworthiness": 0.002, "neighbor_recall": 0.005}  # as between two seeds
+SCORES = {"trustworthiness": 0.001, "neighbor_recall": 0.001}  # as between two seeds
 
 
 def mixture(count: int) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from gfdb.core.columns import offsets_of, read_only
-from gfdb.core.executor import for_each, thread_count
+from gfdb.core.executor import for_each, parallel_map, thread_count
+from gfdb.core.progress import tracked
 from gfdb.kernels.arrays import Array, Floats
 from gfdb.kernels.distance.sums import SQUARED, dense_sums
 from gfdb.kernels.ordination import cells as kernels
@@ -18,12 +20,14 @@ from gfdb.kernels.ordination.cell_search import (
 )
 from gfdb.kernels.ordination.cells import BATCH, CAPACITY, TILE, Batch, Cells
 from gfdb.kernels.ordination.conversions import LANES, aligned_zeros
+from gfdb.kernels.ordination.nearest import offer_back
 from gfdb.ordination.block_search import TRIAL_ITEMS, TRIAL_RECALL
 
 MOST_COLUMNS = 100_000  # with more, the bounds would be too loose
 LEAST_CELL = 192
 POINTS_PER_CENTER, ROUNDS = 32, 3  # of k-means; more hardly shortens the search
 CELLS_PER_TASK = 32
+TRIAL_PAIRS, HARD_PART = 4000, 9  # the hardest ninth, fewer than a cell holds, is tried backwards
 LEAST_REACH = 0.1
 MOST_OCTAVES = 16  # by which the values may be off 1, for their fourth powers to suit float32
 
@@ -44,14 +48,7 @@ def search_cells(
     if is_exact:
         _by_cells(cells, lambda a, b: kernels.least_leads(cells, a, b, _batch(points), margins))
     else:
-        trial = random.choice(len(points), min(TRIAL_ITEMS, len(points)), replace=False)
-        for_each(
-            lambda some: search_all_cells(cells, _search(points, indices, squares), some),
-            np.array_split(trial.astype(np.int32), min(thread_count(), 8)),
-        )
-        apart = dense_sums(read_only(points[trial]), read_only(centers), SQUARED)
-        reach = _reach(apart, homes[trial], homes[indices[trial]], squares[trial, -1])
-        squares[trial] = np.inf
+        reach = _reach(Trial(points, cells, centers, homes, indices, squares), random)
 
     def search_from(first: int, stop: int) -> None:
         search, ahead = _search(points, indices, squares), _batch(points)
@@ -61,12 +58,46 @@ def search_cells(
             search_from_cell(cells, search, home, route[1:], margins[home], reach, ahead)
 
     _by_cells(cells, search_from)
+    if not is_exact:
+        offer_back(indices, squares)
 
 
-def _reach(apart: Floats, own: Array, theirs: Array, last: Floats) -> float:
-    """The least at which some points would have visited enough of their neighbours' cells."""
-    leads = np.take_along_axis(apart, theirs, 1) - np.take_along_axis(apart, own[:, None], 1)
-    needed = leads / np.where(last > 0, last, np.inf)[:, None]
+class Trial(NamedTuple):
+    """Exact searches for a few points, which borrow their rows of the result."""
+
+    points: Floats
+    cells: Cells
+    centers: Floats
+    homes: Array
+    indices: Array
+    squares: Floats
+
+    def run(self, queries: Array) -> tuple[Array, Floats]:
+        """The queries' neighbours, and the reach at which each would have been found."""
+        points, cells, centers, homes, indices, squares = self
+        distinct = np.unique(queries).astype(np.int32)
+        for_each(
+            lambda some: search_all_cells(cells, _search(points, indices, squares), some),
+            np.array_split(distinct, min(thread_count(), 8)),
+        )
+        found, last = indices[queries], squares[queries, -1:]
+        squares[distinct] = np.inf
+        apart = dense_sums(read_only(points[queries]), read_only(centers), SQUARED)
+        own, theirs = (np.take_along_axis(apart, homes[to], 1) for to in (queries[:, None], found))
+        return found, (theirs - own) / np.where(last > 0, last, np.inf)
+
+
+def _reach(trial: Trial, random: np.random.Generator) -> float:
+    """The least at which enough pairs are found, from one end or, if it is mutual, the other."""
+    queries = random.choice(len(trial.points), min(TRIAL_ITEMS, len(trial.points)), replace=False)
+    found, needed = trial.run(queries)
+    pairs = random.permutation(found.size)[:TRIAL_PAIRS]
+    near, far = queries[pairs // found.shape[1]], found.ravel()[pairs]
+    needed = needed.ravel()[pairs]
+    hardest = needed.argsort(kind="stable")[-(len(needed) // HARD_PART + 1) :]
+    back, needed_back = trial.run(far[hardest])
+    mutual = np.where(back == near[hardest, None], needed_back, np.inf).min(axis=1)
+    needed[hardest] = np.minimum(needed[hardest], mutual)
     return max(float(np.quantile(needed, TRIAL_RECALL)), LEAST_REACH)
 
 
@@ -123,7 +154,9 @@ def _cells(points: Floats, centers: Floats, homes: Array) -> Cells:
 def _by_cells(cells: Cells, work: Callable[[int, int], None]) -> None:
     count = len(cells.sizes)
     step = min(CELLS_PER_TASK, count // (8 * thread_count()) + 1)
-    for_each(lambda first: work(first, min(first + step, count)), range(0, count, step))
+    firsts = range(0, count, step)
+    done = parallel_map(lambda first: work(first, min(first + step, count)), firsts)
+    list(tracked(done, "neighbours", len(firsts)))
 
 
 def _batch(points: Floats) -> Batch:

@@ -27,10 +27,10 @@ from gfdb.ordination.neighbors import links_to, neighbors_in
 from gfdb.ordination.spaces import space_of
 
 FIRST_SPREAD = 10
-STRANGERS = 24  # that push each point in each step
-REPULSION = 8  # the weight of all strangers together, for each unit of a point's links
+STRANGERS = 28  # that push each point in each step
+REPULSION = 10  # the weight of all strangers together, for each unit of a point's links
 EARLY = 0.3  # repulsion starts at this share, and is whole after this share of the steps
-FIRST_RATE, LAST_RATE = 0.7, 0.005
+FIRST_RATE, LAST_RATE = 0.5, 0.005
 BYTES_PER_NEIGHBOR = 72
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.bits import prefetch
 from gfdb.kernels.jit import inline, kernel
 from gfdb.kernels.pairs import pair_index
 
@@ -32,6 +33,24 @@ def keep_nearest(
             if values[column] <= last and columns[column] != rows[row]:
                 keep_if_nearer(own, near, columns[column], values[column])
                 last = near[-1]
+
+
+@kernel
+def offer_back(indices: Array, distances: Floats) -> None:
+    """Offer each item to its own neighbours, which may have missed it."""
+    count, each = indices.shape
+    for item in range(count):
+        for at in range(each):
+            coming = indices[min(item + 2, count - 1), at] * each
+            prefetch(indices, coming)
+            prefetch(distances, coming + each - 1)
+            other, distance = np.uint64(indices[item, at]), distances[item, at]
+            if distance < distances[other, each - 1]:
+                is_known = False
+                for place in range(each):
+                    is_known |= indices[other, place] == item
+                if not is_known:
+                    keep_if_nearer(indices[other], distances[other], item, distance)
 
 
 @kernel
