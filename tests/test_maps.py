@@ -144,9 +144,10 @@ def test_tsne_reduces_wide_points_first():
     assert not gfdb.tsne(points, pca_components=0).equals(gfdb.tsne(reduced))
 
 
-def test_a_larger_min_distance_spreads_neighbors():
+@pytest.mark.parametrize(("option", "values"), [("min_distance", (0, 0.8)), ("repulsion", (1, 10))])
+def test_options_spread_neighbors(option, values):
     points = embedding(continuum(300, 5))
-    near, far = (pdist(as_array(gfdb.umap(points, min_distance=gap))) for gap in (0, 0.8))
+    near, far = (pdist(as_array(gfdb.umap(points, **{option: value}))) for value in values)
     assert np.quantile(far, 0.01) > 1.5 * np.quantile(near, 0.01)
 
 

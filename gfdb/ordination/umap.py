@@ -28,7 +28,6 @@ from gfdb.ordination.spaces import space_of
 
 FIRST_SPREAD = 10
 STRANGERS = 28  # that push each point in each step
-REPULSION = 10  # the weight of all strangers together, for each unit of a point's links
 EARLY = 0.3  # repulsion starts at this share, and is whole after this share of the steps
 FIRST_RATE, LAST_RATE = 0.5, 0.005
 BYTES_PER_NEIGHBOR = 72
@@ -41,6 +40,7 @@ def umap(
     components: Components = 2,
     neighbors: Count = 15,
     min_distance: Fraction = 0.1,
+    repulsion: Annotated[float, Within(0.01, 1000)] = 10,
     iterations: Count = 300,
     metric: Metric = "euclidean",
     labels: Labels | None = None,
@@ -59,6 +59,7 @@ def umap(
         points: A matrix, an embedding, or distances.
         neighbors: How many others attract each item. More show more of the whole, and less detail.
         min_distance: How near neighbours may come in the map.
+        repulsion: Its weight against attraction. Less gives tighter clusters, and less detail.
         iterations: How many steps to take.
         label_weight: How much the labels count against the distances.
         seed: Seeds the search for neighbours, the start, and the samples of repulsion.
@@ -79,7 +80,8 @@ def umap(
     if known is not None and label_weight:
         graph = _supervised(graph, known, label_weight)
     layout = Layout.of(graph, FIRST_SPREAD * rough_map(space, components, random))
-    positions = _descend(layout, graph.sum(axis=1), _curve(min_distance), iterations, random)
+    pushes = repulsion * graph.sum(axis=1)
+    positions = _descend(layout, pushes, _curve(min_distance), iterations, random)
     return embedding_table(names, layout.coordinates(positions))
 
 
@@ -125,7 +127,7 @@ def _curve(min_distance: float) -> Curve:
 
 
 def _descend(
-    layout: Layout, degrees: Array, curve: Curve, iterations: int, random: np.random.Generator
+    layout: Layout, pushes: Array, curve: Curve, iterations: int, random: np.random.Generator
 ) -> Array:
     """Each step reads one set of positions and writes another, so threads do not matter."""
     count, (planes, padded, _) = len(layout.order), layout.positions.shape
@@ -134,7 +136,7 @@ def _descend(
     squares = np.ones_like(here)
     shuffled = np.resize(random.permutation(count).astype(np.int32), count + STRANGERS * LANES)
     full = np.zeros(padded, np.float32)
-    full[:count] = degrees[layout.order] * (REPULSION / STRANGERS)
+    full[:count] = pushes[layout.order] / STRANGERS
     strangers = Strangers(shuffled, STRANGERS, full.copy())
 
     def advance(first: int, stop: int) -> None:
