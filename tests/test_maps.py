@@ -39,7 +39,7 @@ def by_point(planes, layout):
 
 
 @pytest.mark.parametrize("components", [1, 2, 3])
-@pytest.mark.parametrize(("sharper", "error"), [(1e9, 1e-5), (1, 0.03)])
+@pytest.mark.parametrize(("sharper", "error"), [(1e9, 1e-5), (1, 0.02)])
 def test_tsnes_forces_equal_the_naive_sums(components, sharper, error):
     count = 501
     layout, graph, offsets, squares = random_layout(count, components)

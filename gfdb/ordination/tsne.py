@@ -26,11 +26,11 @@ from gfdb.ordination.principal import principal_axes
 from gfdb.ordination.spaces import Space, space_of
 
 NEIGHBORS_PER_PERPLEXITY = 3
-EXAGGERATION = 12  # of the attraction in the first third of the steps, while clusters form
+EXAGGERATION = 12  # of the attraction in the first quarter of the steps, while clusters form
 FIRST_SPREAD, NUDGE = 1e-4, 1e-2
 STEPS_PER_TREE = 10
-SHARPNESS = {1: 6, 2: 2, 3: 2}  # by axes, for an error of about 2% in the repulsion
-FEW_POINTS = 2000  # for fewer there is time to be sharper
+SHARPNESS = {1: 12, 2: 4, 3: 3}  # by axes, for an error of 1 or 2% in the repulsion
+FEW_POINTS = 1000  # for fewer there is time to be sharper
 BYTES_PER_NEIGHBOR = 56
 
 
@@ -95,7 +95,7 @@ def _descend(layout: Layout, iterations: int) -> Array:
     steps, gains = np.zeros_like(flat), np.ones_like(flat)
     room = Tree.with_room(count)
     sharpness = np.float32(SHARPNESS[layout.components] * max(FEW_POINTS / count, 1))
-    early, nudge = iterations // 3, positions * (NUDGE / FIRST_SPREAD)
+    early, nudge = iterations // 4, positions * (NUDGE / FIRST_SPREAD)
 
     def add_forces(first: int, stop: int) -> None:
         add_student_pulls(layout.links, positions, first, stop, layout.room(), pulls)

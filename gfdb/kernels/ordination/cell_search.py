@@ -2,7 +2,7 @@
 
 A query's lead towards another cell is its squared distance to that centre, less that to its own.
 It is linear in the query, so with the other cell's margin it bounds the distance to all members.
-Bounds in float32 pick out candidates, and only those that last are measured in float64.
+Rough bounds pick out candidates, and only those that last are measured in float64.
 """
 
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ from gfdb.kernels.simd import bitmask, fill, load, store, where
 CANDIDATE = np.dtype([("query", np.int32), ("point", np.int32), ("bound", np.float32)])
 UNLIMITED = np.float32(1e38)  # finite, so that padding stays beyond it
 AHEAD = 6  # candidates whose coordinates are on their way from memory
-HALVINGS = 7
+HALVINGS = 7  # that find a query's first limit; more would spare hardly any candidates
 PATIENCE = 64  # cells in a row that no query visits, after which an approximate search ends
 
 
@@ -144,10 +144,9 @@ def _visit(cells: Cells, cell: int, search: Search, queries: Array, visitors: In
                     noted["query"], noted["point"] = query, cells.members[slot]
                     noted["bound"] = bound
                     waiting += np.uint64(1)
-                    error = (
-                        cells.norms[slot] + batch.norms[row]
-                    ) * widening + SMALLEST * np.float32(4)
-                    limit = min(limit, _add_upper(uppers, neighbors, bound + error))
+                    norm = cells.norms[slot] + batch.norms[row]
+                    upper = bound + norm * widening + np.float32(4) * SMALLEST
+                    limit = min(limit, _add_upper(uppers, neighbors, upper))
         search.limits[query], search.waiting[0] = limit, waiting
 
 
