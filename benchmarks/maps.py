@@ -19,7 +19,7 @@ WIDTH, NEIGHBORS = 50, 15
 LEAST_RECALL = 0.95
 # The cheapest settings that reach it: faiss's probes, and pynndescent's neighbours. Faster first.
 SEARCHES = {
-    ("mixture", 50_000): {"faiss": 10, "pynndescent": 21},
+    ("mixture", 50_000): {"pynndescent": 21, "faiss": 10},
     ("continuum", 50_000): {"pynndescent": 16, "faiss": 13},
     ("mixture", 500_000): {"pynndescent": 38, "faiss": 25},
     ("continuum", 500_000): {"pynndescent": 16, "faiss": 14},
