@@ -66,7 +66,7 @@ def mean_shift(
     if bandwidth is None:
         rank = max(int(WINDOW_SHARE * len(cloud)) - 1, min(len(cloud) - 1, 1))
         radii = _by_rows(starts, cloud, lambda block: np.partition(block, rank)[:, rank] ** 0.5)
-        bandwidth = float(radii.clip(max=FAR * np.median(radii) or None).mean())
+        bandwidth = float(np.minimum(radii, FAR * np.median(radii) or np.inf).mean())
     is_far = _by_rows(cloud, starts, lambda block: block.min(axis=1) > bandwidth**2)
     with one_blas_thread():
         peaks = _climbed(np.vstack([starts, cloud[is_far]]), cloud, bandwidth, iterations)
