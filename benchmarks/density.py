@@ -93,5 +93,5 @@ def _sorted_cells(folder: Path) -> Iterator[str]:
         )
         shown = [f"{one.mean():.3f} ({one.min():.3f} to {one.max():.3f})" for one in (ours, theirs)]
         job = f"Counts to Leiden clusters, pbmc-sorted: adjusted Rand with the {groups}"
-        change, is_met = f"{ours.mean() - theirs.mean():+.3f}", ours.mean() >= theirs.min()
-        yield row(job, shown[0], "scanpy", shown[1], change, "within its seeds' range", is_met)
+        change, is_met = f"{ours.mean() - theirs.mean():+.3f}", ours.mean() >= theirs.mean()
+        yield row(job, shown[0], "scanpy", shown[1], change, "no lower", is_met)
