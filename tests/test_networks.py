@@ -440,3 +440,10 @@ def test_yeast_interactions(shared):
     degrees = np.repeat(distribution["degree"].to_numpy(), distribution["nodes"])
     peer = igraph.power_law_fit(degrees.tolist(), p_precision=0.5)
     assert fit[:, :4].row(0) == pytest.approx((peer.alpha, peer.xmin, 534, peer.D), rel=1e-5)
+
+
+@pytest.mark.parametrize("weight", ["#DIV/0!", "#N/A", "None", "-inf", "-"])
+def test_a_first_edge_without_a_number_is_not_taken_for_a_header(tmp_path, weight):
+    (path := tmp_path / "edges.tsv").write_text(f"p\tq\t{weight}\nr\ts\t1\ns\tt\t2\n")
+    with pytest.raises(gfdb.GfdbError, match="weight"):
+        gfdb.components(path)

@@ -15,6 +15,8 @@ from gfdb.formats.files import opened, read_text, shown
 from gfdb.formats.grid import HEAD_LETTERS, Layout, find_layout, read_cells
 
 _NUMBER = r"^\s*[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
+# What R, pandas and spreadsheets write in place of a number.
+_NO_NUMBER = re.compile(r"(?i)#?n/?a|nan|null|none|[+-]?inf(inity)?|#\S+[!?]|err:\d+|[-.?]")
 _HEADING = (
     r"(?i)node|vertex|gene|protein|name|symbol|source|target|partner|interact|parent|child|species"
     r"|^(from|to|first|second|left|right|[ijuvxy]|(id|v|var|col|column)\W?_?[12ab])$|[\W_]id$"
@@ -59,7 +61,7 @@ def _is_numbers(cells: pa.ChunkedArray) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(re.match(_NUMBER, cell)) or cell.lower() in ("na", "n/a", "nan", "null", "inf")
+    return bool(re.match(_NUMBER, cell) or _NO_NUMBER.fullmatch(cell))
 
 
 def _has_header(layout: Layout, cells: pa.Table, are_numbers: list[bool], path: Path) -> bool:
