@@ -5,8 +5,8 @@ import pyarrow.compute as pc
 
 from gfdb.alignment.alphabets import guess_alphabet
 from gfdb.alignment.search import search
-from gfdb.assembly.contigs import numbered
 from gfdb.core.engine import query
+from gfdb.core.names import numbered
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.sequence.bases import translate_dna
@@ -25,8 +25,8 @@ def against_genes(sample: str, contigs: pa.Array, genes: pa.Table) -> pa.Table:
     letters = genes["sequence"].combine_chunks()
     alphabet = guess_alphabet(letters) or "dna"
     targets = contigs if alphabet == "dna" else _open_frames(contigs)
-    asked = Table.of({"name": numbered("", len(letters)), "sequence": letters})
-    known = Table.of({"name": numbered("", len(targets)), "sequence": targets})
+    asked = Table.of({"name": numbered(len(letters)), "sequence": letters})
+    known = Table.of({"name": numbered(len(targets)), "sequence": targets})
     sql = f"""
         WITH shares AS (
             SELECT *, (query_stop - query_start + 1) / length(rtrim(sequence, '*')) AS share
@@ -37,7 +37,7 @@ def against_genes(sample: str, contigs: pa.Array, genes: pa.Table) -> pa.Table:
             arg_max(identity, (share >= {WHOLE}, score, identity))
         FROM shares GROUP BY number ORDER BY ALL
     """
-    numbered_genes = Table.of(genes.append_column("number", numbered("", len(letters))))
+    numbered_genes = Table.of(genes.append_column("number", numbered(len(letters))))
     hits = search(asked, known, evalue=EVALUE, alphabet=alphabet)
     rows = query(sql, genes=numbered_genes, hits=hits).collect()
     return pa.table([pa.repeat(sample, len(rows)), *rows.columns], GENES.names).cast(GENES)

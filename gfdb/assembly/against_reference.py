@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gfdb.assembly.contigs import numbered
 from gfdb.assembly.findings import Findings, cover, runs, share
 from gfdb.assembly.polishing import LETTERS
 from gfdb.core.columns import as_text, from_text, offsets_of, slices, take_rows
 from gfdb.core.executor import parallel_map
+from gfdb.core.names import numbered
 from gfdb.index.results import spread
 from gfdb.kernels.arrays import Array, Bytes, Flags, Ints
 from gfdb.kernels.mapping.pairing import FIRST, Choice
@@ -115,7 +115,7 @@ def _blocks(queries: Reference, targets: Reference) -> tuple[Blocks, Differences
     def align(task: tuple[int, int]) -> tuple[Blocks, Differences]:
         own = cuts[task[0] : task[1] + 1]
         letters = from_text(LETTERS[codes[own[0] : own[-1]]], own - own[0])
-        rows = pa.record_batch({"name": numbered("", len(letters)), "sequence": letters})
+        rows = pa.record_batch({"name": numbered(len(letters)), "sequence": letters})
         return _aligned(Piece(rows, np.zeros(len(rows), np.bool_)), own, targets)
 
     tasks = zip(firsts, [*firsts[1:], len(owners)], strict=True)

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gfdb.core.columns import from_numbers, repeated
+from gfdb.core.names import numbered
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.kernels.arrays import Flags, Floats
 from gfdb.sequence.bases import revcomp
@@ -35,10 +35,5 @@ class Contigs(NamedTuple):
             from_numbers(self.depths),
             pa.array(self.is_circular, pa.bool_()),
         ]
-        labels = repeated(sample, count), numbered("contig", count)
+        labels = repeated(sample, count), numbered(count, "contig")
         return pa.record_batch([*labels, *(column.take(order) for column in columns)], CONTIGS)
-
-
-def numbered(prefix: str, count: int) -> pa.Array:
-    numbers = from_numbers(np.arange(count) + 1).cast(TEXT)
-    return pc.binary_replace_slice(numbers, 0, 0, prefix)

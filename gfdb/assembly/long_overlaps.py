@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gfdb.assembly.contigs import numbered
 from gfdb.assembly.read_sets import Overlaps, ReadSet, pair_keys
 from gfdb.core.columns import offsets_of
 from gfdb.core.executor import parallel_map
+from gfdb.core.names import numbered
 from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Flags, Ints
@@ -27,7 +27,7 @@ DEPTH_PER_WITNESS, MOST_WITNESSES = 5, 3
 def long_matches(reads: ReadSet, least: int) -> Overlaps:
     """The best match of each pair of reads, whether or not it runs to their ends."""
     offsets = offsets_of(reads.lengths)
-    rows = Table.of({"name": numbered("", len(reads.lengths)), "sequence": reads.sequences})
+    rows = Table.of({"name": numbered(len(reads.lengths)), "sequence": reads.sequences})
     k = 13 + 2 * int(np.searchsorted([SMALL_SET, LARGE_SET], offsets[-1]))
     _, genome, index = open_reference(rows, index_reference(rows, k=k))
 

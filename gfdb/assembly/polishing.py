@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.assembly.contigs import Contigs, numbered
+from gfdb.assembly.contigs import Contigs
 from gfdb.assembly.read_sets import ReadSet
 from gfdb.core.columns import as_text, from_text, offsets_of, read_only, slices
+from gfdb.core.names import numbered
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 from gfdb.kernels.assembly.voting import GAP, RANK_BITS, cast_votes
@@ -46,7 +47,7 @@ def _rotated(sequences: pa.Array, is_circular: Flags) -> pa.Array:
 
 
 def _votes(draft: pa.Array, reads: ReadSet) -> tuple[Array, Ints]:
-    origins, names = as_text(draft).offsets, numbered("", len(draft))
+    origins, names = as_text(draft).offsets, numbered(len(draft))
     votes, inserted = np.zeros((origins[-1], GAP + 1), np.int32), [np.empty(0, np.int64)]
     rows = Table.of({"fragment": np.arange(len(reads.lengths)), "sequence": reads.sequences})
     mappings = map_reads(rows, Table.of({"name": names, "sequence": draft}), long=reads.is_long)

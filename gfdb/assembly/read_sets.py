@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.assembly.contigs import numbered
 from gfdb.core.columns import as_text, lengths_of, read_only, take_rows
+from gfdb.core.names import numbered
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Flags, Ints
 from gfdb.kernels.assembly.overlaps import Nodes
@@ -51,7 +51,7 @@ class ReadSet(NamedTuple):
 
 
 def _piece(sequences: pa.Array) -> Piece:
-    rows = pa.record_batch({"name": numbered("", len(sequences)), "sequence": sequences})
+    rows = pa.record_batch({"name": numbered(len(sequences)), "sequence": sequences})
     return Piece(rows, np.zeros(len(sequences), np.bool_))
 
 

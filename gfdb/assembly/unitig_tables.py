@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from gfdb.assembly import cleaning
 from gfdb.assembly.compaction import compact_kmers, link_segments
-from gfdb.assembly.contigs import numbered
 from gfdb.assembly.graph import Graph
 from gfdb.core.columns import as_text, from_numbers, from_text, lengths_of, repeated, row_at
 from gfdb.core.declaration import operation
@@ -18,6 +17,7 @@ from gfdb.core.engine import query
 from gfdb.core.errors import TableError, excerpt, listing, log
 from gfdb.core.kmer_codes import DEFAULT_K, LONGEST_K
 from gfdb.core.memory import default_budget
+from gfdb.core.names import numbered
 from gfdb.core.parameters import Count, Takes, Within
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Sample, Table
@@ -186,7 +186,7 @@ def _tables(rows: list[tuple[pa.RecordBatch, ...]], *schemas: pa.Schema) -> list
 
 
 def _rows(sample: str, graph: Graph) -> tuple[pa.RecordBatch, pa.RecordBatch]:
-    names, count = numbered("unitig", len(graph)), len(graph)
+    names, count = numbered(len(graph), "unitig"), len(graph)
     constants = np.full(count, graph.k), pa.repeat(graph.canonical, count)
     own = [repeated(sample, count), names, graph.sequences, graph.depths, *constants]
     tails, heads = graph.links()

@@ -80,9 +80,9 @@ def places_of(wanted: pa.Array, names: pa.Array, complaint: str) -> Ints:
     return np.asarray(places).astype(np.int64)
 
 
-def numbered(count: int) -> pa.Array:
-    """The names 1, 2, 3 and so on."""
-    return from_numbers(np.arange(1, count + 1)).cast(TEXT)
+def numbered(count: int, prefix: str = "") -> pa.Array:
+    """The names 1, 2, 3 and so on, each after the prefix."""
+    return pc.binary_replace_slice(from_numbers(np.arange(1, count + 1)).cast(TEXT), 0, 0, prefix)
 
 
 class Speller:
