@@ -13,6 +13,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from gfdb.core.allowance import container_cores
+from gfdb.core.memory import affordable_threads
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -23,12 +26,13 @@ _this_thread = threading.local()
 
 def available_cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    return int(min(len(affinity(0)) if affinity else os.cpu_count() or 1, container_cores()))
 
 
 def thread_count() -> int:
     """How many threads the current work may use."""
-    return getattr(_this_thread, "limit", None) or available_cores()
+    wanted = getattr(_this_thread, "limit", None) or available_cores()
+    return 1 if wanted == 1 else min(wanted, affordable_threads())
 
 
 class thread_limit:

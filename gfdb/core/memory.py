@@ -1,40 +1,54 @@
 """How much memory may be used, and arrays from a pool that reuses its pages."""
 
-import functools
 import os
 import re
 import threading
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from gfdb.core.allowance import container_memory, job_memory
 from gfdb.core.errors import OptionError, TableError
 from gfdb.kernels.arrays import Array
 
 MEGABYTE = 1 << 20
 LARGEST_KEPT_SCRATCH = 128 * MEGABYTE
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+BYTES_PER_THREAD = 256 * MEGABYTE  # four times what a thread's own buffers take
+MACHINE_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+_limit = MACHINE_MEMORY
 
 
-@functools.cache
+def limit_memory(size: int) -> None:
+    """From now on, work as if this process could have at most `size` bytes."""
+    global _limit
+    _limit = size
+
+
+def memory_ceiling() -> int:
+    """The least of what the machine, the container, the SLURM job and the user allow."""
+    chosen = os.environ.get("GFDB_MEMORY")
+    wanted = _bytes_in(chosen, "GFDB_MEMORY") if chosen else _limit
+    return int(min(MACHINE_MEMORY, container_memory(), job_memory(), _limit, wanted))
+
+
 def default_budget() -> int:
-    """Half of what the machine, or the container, has."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
-    return min(limits) // 2
+    """How much data may be held. The other half is for libraries and for batches in flight."""
+    return memory_ceiling() // 2
+
+
+def affordable_threads() -> int:
+    return max(1, memory_ceiling() // BYTES_PER_THREAD)
 
 
 def memory_budget(size: str | None) -> int:
-    """Bytes from text such as `500MB` or `4G`."""
-    if size is None:
-        return default_budget()
+    return default_budget() if size is None else _bytes_in(size, "memory")
+
+
+def _bytes_in(size: str, option: str) -> int:
     match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT]?)I?B?\s*", size.upper())
     if not match:
-        raise OptionError(f"memory must be a size such as 500MB or 4GB, not {size!r}.")
+        raise OptionError(f"{option} must be a size such as 500MB or 4GB, not {size!r}.")
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
 
 
