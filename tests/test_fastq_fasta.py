@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gfdb
-from gfdb.formats import blocks
+from gfdb.formats import blocks, limits
 from tests.naive import GFDB, fastq_text, files_in, random_dna, write_fastq
 
 DATA = Path(__file__).parent / "data"
@@ -228,7 +228,7 @@ def test_a_record_may_be_far_longer_than_a_block_up_to_the_limit(here, monkeypat
     Path("a.fq").write_text(f"@a\n{bases}\n+\n{'5' * len(bases)}\n")
     assert gfdb.convert("a.fa", "a.parquet").collect()["sequence"].to_list() == [bases, "AC"]
     assert gfdb.read_fastq("a.fq").collect()["sequence"].to_list() == [bases]
-    monkeypatch.setattr(blocks, "RECORD_LIMIT", 5_000_000)
+    monkeypatch.setattr(limits, "LONGEST_RECORD", 5_000_000)
     with pytest.raises(gfdb.FormatError, match="limit"):
         gfdb.read_fasta("a.fa").collect()
 

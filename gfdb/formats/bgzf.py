@@ -13,6 +13,7 @@ from gfdb.core.memory import MEGABYTE
 _START = bytes.fromhex("1f8b08040000000000ff060042430200")  # then the member's size, less one
 END = _START + bytes.fromhex("1b0003000000000000000000")
 HEAD_BYTES, FRAME_BYTES, MOST_BYTES, GZIP = 18, 26, 0xFF00, 31
+LARGEST_CONTENT, MEMBERS_PER_JOB = 1 << 16, 256
 LEVEL = 4  # files are 5% larger than at htslib's 6, and are written nearly twice as fast
 
 
@@ -26,7 +27,14 @@ def inflate(file: IO[bytes], step: int = MEGABYTE) -> Iterator[list[bytes]]:
 
 
 def _inflate_all(members: list[memoryview]) -> list[bytes]:
-    return [zlib_ng.decompress(member, GZIP, 1 << 16) for member in members]
+    return list(map(_inflate, members))
+
+
+def _inflate(member: memoryview) -> bytes:
+    content = zlib_ng.decompress(member, GZIP, LARGEST_CONTENT)
+    if len(content) > LARGEST_CONTENT:
+        raise ValueError("a block of it expands past BGZF's limit of 64 KB")
+    return content
 
 
 def _members(file: IO[bytes], step: int) -> Iterator[list[memoryview]]:
@@ -41,7 +49,8 @@ def _members(file: IO[bytes], step: int) -> Iterator[list[memoryview]]:
             members.append(data[at:stop])
             has_ended, at = data[stop - 4 : stop] == bytes(4), stop
         rest = bytes(data[at:])
-        yield members
+        for first in range(0, len(members), MEMBERS_PER_JOB):  # which bounds a job's memory
+            yield members[first : first + MEMBERS_PER_JOB]
     if rest or not has_ended:
         raise EOFError
 

@@ -10,13 +10,13 @@ import pyarrow as pa
 from gfdb.core.columns import copy_slices, from_text, offsets_of
 from gfdb.core.errors import FormatError, excerpt
 from gfdb.core.memory import MEGABYTE, empty
+from gfdb.formats import limits
 from gfdb.formats.files import BYTE_ORDER_MARK, opened, shown
 from gfdb.kernels.arrays import Bytes, Ints
 from gfdb.kernels.formats import lines
 
 BLOCK_BYTES = 2 * MEGABYTE
 READ_BYTES = MEGABYTE // 4  # decompressors make a new buffer per read, and large ones are slow
-RECORD_LIMIT = 2_000_000_000  # a Parquet page, and so a value, ends at 2 GiB
 USUAL_LEAST_RECORD = 64  # bytes; a buffer of smaller records is scanned in several goes
 SPANS = {
     "name": (lines.NAME, lines.NAME_LENGTH),
@@ -76,8 +76,10 @@ def read_blocks(path: Path, scan: Scanner, explain: Callable[[Fault], str]) -> I
     unscanned = np.empty(0, np.uint8)
     with opened(path) as (stream, raw):
         while not ended:
-            if len(unscanned) >= RECORD_LIMIT:
-                raise FormatError(f"{shown(path)}, line {line}: a record is over the 2 GB limit.")
+            if len(unscanned) >= limits.LONGEST_RECORD:
+                raise limits.too_long(
+                    f"{shown(path)}, line {line}", "a record", limits.LONGEST_RECORD
+                )
             text, size, ended = _refill(stream, unscanned)
             line_end = line_end or _inspect_start(path, text[:size])
             size = _terminate(text, size, ended, line_end)
@@ -99,7 +101,7 @@ def read_blocks(path: Path, scan: Scanner, explain: Callable[[Fault], str]) -> I
 
 def _refill(stream: Any, unscanned: Bytes) -> tuple[Bytes, int, bool]:
     """A new buffer that starts with `unscanned`, its size, and whether the file has ended."""
-    capacity = min(max(BLOCK_BYTES, 4 * len(unscanned)), RECORD_LIMIT)
+    capacity = min(max(BLOCK_BYTES, 4 * len(unscanned)), limits.LONGEST_RECORD)
     text = empty(capacity + 1 + lines.PADDING, np.uint8)
     text[: len(unscanned)] = unscanned
     size, room = len(unscanned), text[:capacity].data

@@ -15,7 +15,7 @@ from gfdb.core.sam_headers import header_records
 from gfdb.core.table import Table
 from gfdb.formats import bgzf
 from gfdb.formats.files import shown
-from gfdb.formats.sam_records import Block, Header, Inflated, bam_blocks, split_header
+from gfdb.formats.sam_records import Block, Header, Inflated, bam_blocks, split_header, within_limit
 
 CRAM_MAGIC = b"CRAM"
 _END_MARK, _END_BYTES = b"\xe0EOF", 38  # the last container, from version 2.1 on
@@ -35,7 +35,7 @@ def cram_blocks(path: Path, header: Header, reference: Table | None) -> Iterator
         fasta = Path(folder, "reference.fa")
         _copy_reference(path, header, reference or _named_reference(header), fasta)
         given = [str(fasta)] if fasta.stat().st_size else []
-        yield from bam_blocks(_decoded(path, "records", *given), path)
+        yield from bam_blocks(within_limit(_decoded(path, "records", *given), path), path)
 
 
 def _named_reference(header: Header) -> Table | None:

@@ -21,6 +21,7 @@ from gfdb.core.table import Batches, Table
 from gfdb.formats.files import (
     BED,
     FEATURE_FORMATS,
+    GFF3,
     MAPPING_FORMATS,
     PARQUET,
     find_files,
@@ -68,7 +69,7 @@ def _blocks(path: Path) -> Iterator[tuple[Lines, bool]]:
     format, is_bed = format_of(path), None
     if format in (*MAPPING_FORMATS, PARQUET):
         raise FormatError(f"{shown(path)} is {format.name}, not GFF3, GTF or BED.")
-    for lines in read_lines(path):
+    for lines in read_lines(path, has_sequences=format == GFF3):
         if is_bed is None:
             is_bed = (
                 format == BED if format in FEATURE_FORMATS else not _GFF_LINE.search(lines.text)

@@ -18,6 +18,7 @@ from typing import BinaryIO, NamedTuple
 from xopen import xopen
 
 from gfdb.core.errors import FormatError, GfdbError, StoreError, listing, suggestion
+from gfdb.formats.limits import LOADED_COPIES, bounded
 from gfdb.store.folder import committed_parts, own_parts
 
 
@@ -142,7 +143,7 @@ def format_of(path: Path) -> Format:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+def opened(path: Path, is_loaded: bool = False) -> Iterator[tuple[BinaryIO, BinaryIO]]:
     """The decompressed bytes of a file, and the file itself. Faults in either are named."""
     try:
         # By descriptor, so that xopen goes by the content and not by the name.
@@ -150,7 +151,7 @@ def opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
             os.fdopen(os.open(path, os.O_RDONLY), "rb") as raw,
             xopen(raw, "rb", threads=0) as stream,
         ):
-            yield stream, raw
+            yield bounded(stream, raw, shown(path), is_loaded), raw
     except (GfdbError, MemoryError):
         raise
     except EOFError:
@@ -262,9 +263,15 @@ def file_size(path: Path) -> int:
 
 
 def read_text(path: Path) -> str:
-    """A small file's text."""
-    with opened(path) as (stream, _):
-        data = stream.read()
+    """A whole file's text, if it and what is made of it fit in memory."""
+    from gfdb.core.memory import MEGABYTE, require_memory
+
+    whole, least = io.BytesIO(), file_size(path)
+    with opened(path, is_loaded=True) as (stream, _):
+        while whole.write(stream.read(MEGABYTE)):
+            size = LOADED_COPIES * max(whole.tell(), least)
+            require_memory(size, f"reading {shown(path)} whole", "Split it, or use Parquet.")
+    data = whole.getvalue()
     try:
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:

@@ -92,7 +92,7 @@ def _read(path: Path, sample: str) -> tuple[pa.Table, pa.Table]:
     links: dict[tuple[str, ...], tuple[Any, ...]] = {}  # some tools write a link on both strands
     header: dict[str, str] = {}
     mentioned: dict[str, str] = {}
-    for block in read_lines(path):
+    for block in read_lines(path, has_sequences=True):
         for number, line in enumerate(map(str.strip, block.text.decode().split("\n"))):
             if (segment := _SEGMENT.fullmatch(line)) and segment[1] not in segments:
                 segments[segment[1]] = segment[2], dict(_TAG.findall(segment[3]))

@@ -18,7 +18,7 @@ from gfdb.core.errors import FormatError, GfdbError, excerpt, log
 from gfdb.core.executor import prefetch, thread_limit
 from gfdb.core.memory import MEGABYTE, empty
 from gfdb.core.sam_headers import sequence_lengths, sequence_lines
-from gfdb.formats import bgzf
+from gfdb.formats import bgzf, limits
 from gfdb.formats.files import opened, shown
 from gfdb.formats.text_blocks import Lines, read_lines
 from gfdb.kernels.arrays import Bytes, Ints, Text
@@ -63,7 +63,7 @@ def padded(pieces: Sequence[Any]) -> Bytes:
 
 def sam_header(path: Path) -> Header:
     text = ""
-    for lines in read_lines(path, HEADER_STEP):
+    for lines in read_lines(path, HEADER_STEP, has_sequences=True):
         own = lines.text[: _header_size(lines)]
         for number, line in enumerate(own.decode().split("\n")[:-1]):
             if fault := _header_fault(line):
@@ -72,7 +72,9 @@ def sam_header(path: Path) -> Header:
         if len(own) < len(lines.text):
             break
     names = re.findall(r"^@SQ.*?\tSN:([^\t\n]+)", text, re.MULTILINE)
-    return _checked(Header(text, names), path)
+    for name in [name for name, count in Counter(names).items() if count > 1][:1]:
+        raise _named_twice(name, path)
+    return Header(text, names)
 
 
 def _header_size(lines: Lines) -> int:
@@ -89,15 +91,13 @@ def _header_fault(line: str) -> str | None:
     return None
 
 
-def _checked(header: Header, path: Path) -> Header:
-    for name in [name for name, count in Counter(header.chroms).items() if count > 1][:1]:
-        raise FormatError(f"{shown(path)}: the header has two sequences named {excerpt(name)}.")
-    return header
+def _named_twice(name: str, path: Path) -> FormatError:
+    return FormatError(f"{shown(path)}: the header has two sequences named {excerpt(name)}.")
 
 
 def sam_blocks(path: Path, header: Header) -> Iterator[Block]:
     chroms, in_header = chrom_numbers(header.chroms), True
-    for lines in prefetch(read_lines(path)):
+    for lines in prefetch(read_lines(path, has_sequences=True)):
         start = _header_size(lines) if in_header else 0
         in_header = start == len(lines.text)
         if lines.was_unended:
@@ -157,9 +157,18 @@ Inflated = Iterator[tuple[list[bytes], int]]  # pieces, and how far into the fil
 def inflated(path: Path, step: int = MEGABYTE) -> Inflated:
     with opened(path) as (stream, raw), path.open("rb") as file:
         if bgzf.is_bgzf(file.peek(bgzf.HEAD_BYTES)):
-            yield from ((pieces, file.tell()) for pieces in bgzf.inflate(file, step))
+            blocks = ((pieces, file.tell()) for pieces in bgzf.inflate(file, step))
+            yield from within_limit(blocks, path)
         else:
             yield from (([piece], raw.tell()) for piece in iter(partial(stream.read, step), b""))
+
+
+def within_limit(stream: Inflated, path: Path) -> Inflated:
+    size, label = 0, shown(path)
+    for pieces, file_bytes in stream:
+        size += sum(map(len, pieces))
+        limits.check_expansion(size, file_bytes, label)
+        yield pieces, file_bytes
 
 
 def bam_header(path: Path) -> Header:
@@ -172,6 +181,8 @@ def split_header(stream: Inflated, path: Path) -> tuple[Header, bytes]:
     data = bytearray()
 
     def take(size: int) -> bytes:
+        if size > limits.LONGEST_RECORD:
+            raise limits.too_long(shown(path), "the header", limits.LONGEST_RECORD)
         while len(data) < size:
             if (more := next(stream, None)) is None:
                 raise FormatError(f"{shown(path)} is truncated: it ends within its header.")
@@ -188,11 +199,17 @@ def split_header(stream: Inflated, path: Path) -> tuple[Header, bytes]:
 
     take(len(BAM_MAGIC))
     lines = [f"{line}\n" for line in string().split("\n") if line]
-    sequences = [(string(), number()) for _ in range(number())]
-    if list(sequence_lengths("".join(lines)).items()) != sequences:  # the text may leave them out
+    lengths: dict[str, int] = {}
+    for _ in range(number()):
+        if (name := string()) in lengths:
+            raise _named_twice(name, path)
+        if not re.fullmatch(r"[^\t\n\r]+", name):
+            raise FormatError(f"{shown(path)}: no sequence can be named {excerpt(name)}.")
+        lengths[name] = number()
+    if [*sequence_lengths("".join(lines)).items()] != [*lengths.items()]:  # it may leave them out
         lines = [line for line in lines if not line.startswith("@SQ")]
-        lines.insert("".join(lines[:1]).startswith("@HD"), sequence_lines(dict(sequences)))
-    return _checked(Header("".join(lines), [name for name, _ in sequences]), path), bytes(data)
+        lines.insert("".join(lines[:1]).startswith("@HD"), sequence_lines(lengths))
+    return Header("".join(lines), list(lengths)), bytes(data)
 
 
 def pack_header(text: str) -> bytes:
@@ -218,6 +235,8 @@ def bam_blocks(stream: Inflated, path: Path) -> Iterator[Block]:
         rest = data[offsets[count] : size]
         held = [rest]
         missing = int.from_bytes(rest[:4].tobytes(), "little") - len(rest) if len(rest) > 4 else 0
+        if missing > limits.LONGEST_RECORD:
+            raise limits.too_long(shown(path), "a record", limits.LONGEST_RECORD)
         yield Block(partial(Text, data, read_only(offsets[: count + 1])), file_bytes)
     if any(map(len, held)):
         raise FormatError(f"{shown(path)} is truncated: it ends within a record. Copy it again.")
