@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from gfdb.core.errors import GfdbError, SqlError, TableError
 from gfdb.core.executor import limited, thread_count
 from gfdb.core.macros import calls_in, macros, macros_for
 from gfdb.core.memory import default_budget
+from gfdb.core.paths import storage
 from gfdb.core.table import Batches, Table
 
 if TYPE_CHECKING:
@@ -68,9 +69,17 @@ class Engine:
                     self.connection.cursor().execute(macros()[name])
                     self._macros.add(name)
 
+    def reach(self, paths: Iterable[str]) -> None:
+        """Let DuckDB open these paths. For S3 it would otherwise download an extension."""
+        if any(path.startswith("s3://") for path in paths):
+            with self._loading, self.connection.cursor() as cursor:
+                if not cursor.filesystem_is_registered("s3"):
+                    cursor.register_filesystem(storage())
+
     def expose(self, connection: "DuckDBPyConnection", name: str, table: Table) -> None:
         """Make a table a temporary view. DuckDB reads Parquet itself, and so can skip rows."""
         if table.parquet_files:
+            self.reach(table.parquet_files)
             connection.execute(
                 f"CREATE OR REPLACE TEMP VIEW {quote_name(name)} AS {scan_sql(table)}"
             )

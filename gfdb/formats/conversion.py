@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,20 +24,24 @@ from gfdb.formats.files import (
 )
 from gfdb.formats.inputs import open_files, resolve_paths
 from gfdb.formats.matrix_parts import Reading
-from gfdb.formats.outputs import Target, write_table
+from gfdb.formats.outputs import write_table
+from gfdb.formats.targets import Target
 from gfdb.store.folder import (
     check_folder_target,
-    commit_part,
+    commit_parts,
     commit_table,
     committed_parts,
+    epoch_of,
     own_parts,
 )
 from gfdb.store.parquet_reader import ParquetFile
 from gfdb.store.parquet_writer import write_parquet
 from gfdb.store.provenance import Provenance
 from gfdb.store.samples import for_each_sample
-from gfdb.store.staging import refuse_existing, staging, sync
+from gfdb.store.staging import refuse_existing, staging
 from gfdb.store.tables import is_single_file
+
+COMMIT_SHARE = 0.2  # of the time at most: a commit lists the folder, which may be slow or large
 
 
 class Outcome(NamedTuple):
@@ -135,6 +140,7 @@ def _convert_samples(
     overwrite: bool,
     report: Callable[[Outcome], None],
 ) -> None:
+    epoch = epoch_of(folder)
     stored = _stored_samples(folder, samples[0].table, overwrite)
     if stored is None and not overwrite:
         raise refuse_existing(folder)
@@ -170,22 +176,21 @@ def _convert_samples(
     waiting: dict[str, Path] = {}
     failures: dict[str, str] = {}
     with staging(folder) as stage:
+        due = 0.0
         for outcome in for_each_sample(stage_sample, samples, "converting samples"):
             key = plans[outcome.sample].key
             if outcome.error:
                 failures[outcome.sample] = outcome.error
-            elif replacing:
-                waiting[key] = stage / key
             elif outcome.status == "converted":
-                commit_part(folder, key, stage / key)
+                waiting[key] = stage / key
+            if waiting and not replacing and (start := time.monotonic()) >= due:
+                commit_parts(folder, waiting, epoch)
+                waiting, due = {}, start + (time.monotonic() - start) / COMMIT_SHARE
             report(outcome)
         if replacing and not failures:
             commit_table(folder, waiting, overwrite=True)
-        elif stored is not None:  # what failed keeps its old rows
-            for key, path in waiting.items():
-                commit_part(folder, key, path)
-        if folder.exists():
-            sync(folder)
+        elif stored is not None and (waiting or stored):  # what failed keeps its old rows
+            commit_parts(folder, waiting, epoch)
     if failures:
         raise BatchError(_summary(failures, len(samples), stored is not None, folder), failures)
 

@@ -14,7 +14,7 @@ from gfdb.core.errors import FormatError, excerpt
 from gfdb.core.sam_headers import header_records
 from gfdb.core.table import Table
 from gfdb.formats import bgzf
-from gfdb.formats.files import shown
+from gfdb.formats.files import on_disk, shown
 from gfdb.formats.sam_records import Block, Header, Inflated, bam_blocks, split_header, within_limit
 
 CRAM_MAGIC = b"CRAM"
@@ -73,7 +73,8 @@ def _decoded(path: Path, *arguments: str) -> Inflated:
     with (
         tempfile.TemporaryDirectory(prefix="gfdb-") as nothing,
         tempfile.TemporaryFile() as messages,
-        path.open("rb") as cram,
+        on_disk(path) as local,
+        local.open("rb") as cram,
     ):
         # These say where htslib looks for sequences that it lacks, which may be on a server.
         environment = os.environ | {"REF_PATH": f"{nothing}/%s", "REF_CACHE": f"{nothing}/%s"}

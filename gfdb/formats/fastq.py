@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, excerpt, listing
 from gfdb.core.executor import parallel_map, prefetch
 from gfdb.core.parameters import FilePath, Paths
+from gfdb.core.paths import as_path
 from gfdb.core.progress import progress
 from gfdb.core.schemas import kinds
 from gfdb.core.table import Batches, Sample, Table
@@ -55,7 +55,7 @@ def read_fastq(
     if sheet and sample is not None:
         raise OptionError("read_fastq takes a sheet or a sample name, not both.")
     if sheet:
-        lanes = lanes_from_sheet(Path(sheet), find_files(source, [FASTQ]) if source else [])
+        lanes = lanes_from_sheet(as_path(sheet), find_files(source, [FASTQ]) if source else [])
     else:
         lanes = lanes_from_names(find_files(source, [FASTQ]), sample)
     return fastq_table(lanes, listing(source or [sheet], 2), interleaved, quality_encoding)

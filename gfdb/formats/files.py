@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import glob
 import io
 import os
 import re
@@ -11,15 +10,17 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from xopen import xopen
 
 from gfdb.core.errors import FormatError, GfdbError, StoreError, listing, suggestion
+from gfdb.core.paths import S3Path, as_path, matching
 from gfdb.formats.limits import LOADED_COPIES, bounded
-from gfdb.store.folder import committed_parts, own_parts
+from gfdb.store.folder import committed_parts, is_part, own_parts
+from gfdb.store.staging import staging
 
 
 class Format(NamedTuple):
@@ -89,6 +90,7 @@ _UNREAD = {
 
 COMPRESSIONS = {".gz": "gz", ".bgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _TEXTS = (".txt", ".counts")  # as HTSeq's files are named, one for each sample
+_HIDDEN = (".", "_temporary")  # Spark stages in the latter
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -146,9 +148,8 @@ def format_of(path: Path) -> Format:
 def opened(path: Path, is_loaded: bool = False) -> Iterator[tuple[BinaryIO, BinaryIO]]:
     """The decompressed bytes of a file, and the file itself. Faults in either are named."""
     try:
-        # By descriptor, so that xopen goes by the content and not by the name.
         with (
-            os.fdopen(os.open(path, os.O_RDONLY), "rb") as raw,
+            open_unnamed(path) as raw,
             xopen(raw, "rb", threads=0) as stream,
         ):
             yield bounded(stream, raw, shown(path), is_loaded), raw
@@ -164,6 +165,13 @@ def opened(path: Path, is_loaded: bool = False) -> Iterator[tuple[BinaryIO, Bina
         raise FormatError(f"{shown(path)} is corrupt ({error}). Copy it again.") from None
 
 
+def open_unnamed(path: Path) -> io.BufferedReader:
+    """A file without its name, so that xopen goes by the content."""
+    if isinstance(path, S3Path):
+        return io.BufferedReader(path.open())
+    return os.fdopen(os.open(path, os.O_RDONLY), "rb")
+
+
 def find_files(sources: Sequence[str], formats: Sequence[Format]) -> list[Path]:
     """Expand paths, globs, folders and `-`. A folder gives its one sort of file among `formats`."""
     if not sources:
@@ -177,11 +185,14 @@ def find_files(sources: Sequence[str], formats: Sequence[Format]) -> list[Path]:
 
 
 def _matches(source: str) -> list[Path]:
-    path = Path(source).expanduser()
-    if source == "-" or (source and os.path.lexists(path)):
+    path = as_path(source)
+    if isinstance(path, S3Path):
+        with suppress(FileNotFoundError):
+            return [path.pinned()]
+    elif source == "-" or (source and os.path.lexists(path)):
         return [path]
-    if matches := sorted(glob.glob(str(path), recursive=True)) if source else []:  # noqa: PTH207
-        return [Path(match) for match in matches]
+    if source and (matches := matching(path)):
+        return matches
     nearby = (str(other) for other in path.parent.glob("[!.]*"))
     raise StoreError(f"there is no file or folder {source!r}.{suggestion(source, nearby)}")
 
@@ -190,19 +201,9 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     if own_parts(folder):
         return list(committed_parts(folder).values())
     by_format: dict[Format | None, list[Path]] = {}
-    for root, folders, names in os.walk(folder, followlinks=True):
-        here = Path(root)
-        # Stored tables inside, such as an earlier run's output, are not the folder's own files.
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith((".", "_temporary"))
-            and not own_parts(here / name)
-            and not here.resolve().is_relative_to((here / name).resolve())
-        )
-        for name in sorted(names):
-            if not name.startswith("."):
-                by_format.setdefault(format_by_suffix(Path(name)), []).append(here / name)
+    for file in _objects_in(folder) if isinstance(folder, S3Path) else _walk(folder):
+        if not file.name.startswith("."):
+            by_format.setdefault(format_by_suffix(file), []).append(file)
     fitting = [format for format in formats if format in by_format]
     # Sample sheets and reports lie in every run folder, so tables of any kind come second.
     fitting = [format for format in fitting if format.kind] or fitting
@@ -226,6 +227,28 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     return files
 
 
+def _walk(folder: Path) -> Iterator[Path]:
+    """Stored tables inside, such as an earlier run's output, are not the folder's own files."""
+    for root, folders, names in os.walk(folder, followlinks=True):
+        here = Path(root)
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(_HIDDEN)
+            and not own_parts(here / name)
+            and not here.resolve().is_relative_to((here / name).resolve())
+        )
+        yield from (here / name for name in sorted(names))
+
+
+def _objects_in(folder: S3Path) -> Iterator[Path]:
+    """As `_walk`, from one listing."""
+    for file in sorted(folder.descendants(), key=lambda file: (file.parent, file.name)):
+        is_hidden = any(name.startswith(_HIDDEN) for name in file.parts[len(folder.parts) : -1])
+        if not is_hidden and not is_part(file.name):
+            yield file
+
+
 @functools.cache
 def _pipe_folder() -> Path:
     folder = Path(tempfile.mkdtemp(prefix="gfdb-"))
@@ -246,6 +269,18 @@ def _rereadable(path: Path) -> Path:
     with copy.open("wb") as target, sys.stdin.buffer if is_stdin else path.open("rb") as pipe:
         shutil.copyfileobj(pipe, target, 1 << 20)
     return copy
+
+
+@contextmanager
+def on_disk(path: Path) -> Iterator[Path]:
+    """For libraries that read only this machine's files: a copy of one that is in S3."""
+    if not isinstance(path, S3Path):
+        yield path
+        return
+    with staging(path) as folder:
+        with path.open() as source, (folder / "copy").open("wb") as copy:
+            shutil.copyfileobj(source, copy, 1 << 20)
+        yield folder / "copy"
 
 
 def is_piped(path: Path) -> bool:

@@ -1,7 +1,6 @@
 """Which FASTQ files are one sample, one lane and a pair, judged by their names."""
 
 import contextlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -88,7 +87,7 @@ def unique_lanes(lanes: Iterable[Lane]) -> list[Lane]:
     unique = []
     for same in clashes.values():
         paths = [lane.files[0] for lane in same]
-        root = Path(os.path.commonpath(paths))
+        root = next(above for above in paths[0].parents if all(above in p.parents for p in paths))
         by_folder = len({path.parent for path in paths}) == len(paths)
         for lane, path in zip(same, paths, strict=True):
             longer = f"{path.parent}/{lane.name}" if by_folder else str(path)

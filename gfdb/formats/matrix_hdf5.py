@@ -18,7 +18,7 @@ from gfdb.core.names import places_of
 from gfdb.core.schemas import TEXT
 from gfdb.core.sparse import csr
 from gfdb.core.table import Table
-from gfdb.formats.files import shown
+from gfdb.formats.files import on_disk, shown
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
 from gfdb.kernels.arrays import Array
 
@@ -46,7 +46,7 @@ def _opened(path: Path) -> Iterator[Any]:
     import h5py
 
     try:
-        with h5py.File(path, "r") as file:
+        with on_disk(path) as local, h5py.File(local, "r") as file:
             yield file
     except (GfdbError, MemoryError):
         raise

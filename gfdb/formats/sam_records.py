@@ -19,7 +19,7 @@ from gfdb.core.executor import prefetch, thread_limit
 from gfdb.core.memory import MEGABYTE, empty
 from gfdb.core.sam_headers import sequence_lengths, sequence_lines
 from gfdb.formats import bgzf, limits
-from gfdb.formats.files import opened, shown
+from gfdb.formats.files import open_unnamed, opened, shown
 from gfdb.formats.text_blocks import Lines, read_lines
 from gfdb.kernels.arrays import Bytes, Ints, Text
 from gfdb.kernels.formats import bam, sam
@@ -155,7 +155,7 @@ Inflated = Iterator[tuple[list[bytes], int]]  # pieces, and how far into the fil
 
 
 def inflated(path: Path, step: int = MEGABYTE) -> Inflated:
-    with opened(path) as (stream, raw), path.open("rb") as file:
+    with opened(path) as (stream, raw), open_unnamed(path) as file:
         if bgzf.is_bgzf(file.peek(bgzf.HEAD_BYTES)):
             blocks = ((pieces, file.tell()) for pieces in bgzf.inflate(file, step))
             yield from within_limit(blocks, path)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gfdb.core.errors import FormatError, listing, log
 from gfdb.core.names import ROW_NAMES
+from gfdb.core.paths import S3Path, as_path
 from gfdb.formats.files import FASTQ, format_by_suffix, read_text, shown
 from gfdb.formats.grid import find_layout
 from gfdb.formats.layout import Lane, lane_name, unique_lanes
@@ -43,8 +44,9 @@ def lanes_from_sheet(sheet: Path, candidates: Sequence[Path]) -> list[Lane]:
 
 
 def _locate(name: str, sheet: Path, candidates: Sequence[Path], place: str) -> Path:
-    path = Path(name.replace("\\", "/")).expanduser()
-    beside = (sheet.parent / path).absolute()
+    path = as_path(name.replace("\\", "/"))
+    is_whole = path.is_absolute() or isinstance(path, S3Path)
+    beside = path if is_whole else (sheet.parent / path).absolute()
     matches = [file for file in candidates if file.parts[-len(path.parts) :] == path.parts]
     if beside in matches or (not matches and beside.exists()):
         return beside

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from gfdb.core.declaration import Declaration
 from gfdb.core.errors import OptionError, excerpt, listing, suggestion
 from gfdb.core.parameters import Takes
+from gfdb.core.paths import is_address
 from gfdb.core.schemas import known_columns
 from gfdb.core.table import Table
 from gfdb.formats.inputs import open_paths
-from gfdb.formats.outputs import Target, write_table
+from gfdb.formats.outputs import write_tables
+from gfdb.formats.targets import Target
 from gfdb.store.provenance import Provenance
 
 MOST_THREADS = 4096
@@ -46,8 +48,7 @@ class Call(NamedTuple):
             from gfdb.formats.gfa import with_links
 
             tables[0] = with_links(tables[0], self.results["links"])
-        pairs = zip(tables, targets, strict=True)
-        return [write_table(table, place, self.provenance, overwrite) for table, place in pairs]
+        return write_tables(tables, targets, self.provenance, overwrite)
 
 
 def result_targets(target: Target, names: Sequence[str], overwrite: bool) -> list[Target]:
@@ -94,7 +95,7 @@ def _word(value: Any, takes: Takes, name: str) -> str | None:
     if not takes.words or not isinstance(value, str):
         return None
     word = next((word for word in takes.words if word.lower() == value.lower()), None)
-    if not word and not os.path.lexists(value):
+    if not word and not is_address(value) and not os.path.lexists(value):
         hint = suggestion(value, map(str.lower, takes.words))
         raise OptionError(
             f"{name} must be a table or one of {', '.join(takes.words)}, not {value!r}.{hint}"

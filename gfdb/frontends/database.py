@@ -49,7 +49,7 @@ class Database:
     """A folder of tables. `db[name]` reads one as a LazyFrame, and assigning to it stores one."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self._folder = TableFolder(Path(folder))
+        self._folder = TableFolder(folder)
         self._sessions = _Sessions({MAIN: self._folder})
 
     @property

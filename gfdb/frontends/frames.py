@@ -16,6 +16,7 @@ from gfdb.core.errors import TableError
 from gfdb.core.executor import limited, thread_count
 from gfdb.core.memory import require_memory
 from gfdb.core.names import ROW_NAMES
+from gfdb.core.paths import is_address
 from gfdb.core.schemas import plain_schema
 from gfdb.core.table import Held, Table
 from gfdb.store.parquet_reader import read_parquet
@@ -89,7 +90,7 @@ def to_lazy_frame(table: Table) -> pl.LazyFrame:
             if rows is not None and (rows := rows - len(frame)) <= 0:
                 return
 
-    if table.parquet_files:
+    if table.parquet_files and not any(map(is_address, table.parquet_files)):
         frame = pl.scan_parquet(list(table.parquet_files), glob=False)
     else:
         frame = register_io_source(scan, schema=pl.DataFrame(table.schema.empty_table()).schema)

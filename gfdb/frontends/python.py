@@ -17,7 +17,8 @@ from gfdb.core.parameters import Takes
 from gfdb.core.table import Table
 from gfdb.formats.conversion import Outcome, convert_paths, with_reference
 from gfdb.formats.files import PARQUET
-from gfdb.formats.outputs import Target, write_table
+from gfdb.formats.outputs import write_table
+from gfdb.formats.targets import Target
 from gfdb.frontends.calls import as_table, call, check_threads, result_targets, with_usual_names
 from gfdb.frontends.frames import scan_stored, to_frame, to_lazy_frame
 from gfdb.frontends.scalars import apply_scalar

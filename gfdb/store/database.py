@@ -1,8 +1,10 @@
 """A database is a folder of tables. It has no catalog: the file names are the table names."""
 
+import os
 from pathlib import Path
 
 from gfdb.core.errors import StoreError, listing, suggestion
+from gfdb.core.paths import as_path, pinned
 from gfdb.core.table import Table
 from gfdb.store.folder import drop_table, own_parts
 from gfdb.store.parquet_reader import file_version, read_parquet
@@ -13,8 +15,8 @@ from gfdb.store.tables import store_table, table_files
 class TableFolder:
     """Names are matched without regard to case, as SQL matches them."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = as_path(path).absolute()
         self._opened: dict[Path, tuple[object, Table]] = {}  # footers are slow to read again
         if self.path.is_file() or own_parts(self.path):
             raise StoreError(f"{path} is not a folder of tables; did you mean {self.path.parent}?")
@@ -50,6 +52,7 @@ class TableFolder:
         place = self.locate(name)
         files = table_files(place)
         try:
+            files = list(map(pinned, files))
             versions = [(file, file_version(file)) for file in files]
         except OSError:
             versions = []  # reading says what is wrong

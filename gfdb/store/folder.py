@@ -2,22 +2,25 @@
 
 A part is `part-KEY-eEPOCH-TOKEN-ofCOUNT-rREVISION.parquet`. A write of the whole table starts an
 epoch, which counts once it has COUNT keys. `convert` then adds or revises one key at a time. The
-table is the newest whole epoch, with the highest revision of each key.
+table is the newest whole epoch, with the highest revision of each key. None of this needs a rename
+or a lock, which S3 lacks.
 """
 
 import functools
-import os
 import re
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gfdb.core.errors import StoreError
-from gfdb.store.staging import locked, refuse_existing, sync
+from gfdb.core.paths import names_in
+from gfdb.store.staging import locked, make_folder, move, refuse_existing, sync
 
 _NAME = re.compile(r"part-([\w.-]+)-e(\d+)-([0-9a-f]{8})-of(\d+)-r(\d+)\.parquet", re.ASCII)
+Epoch = tuple[int, str, int]  # its number, token and count of keys
+FIRST_EPOCH = 1, "0" * 8, 1  # writers that start one table key by key must agree on it
 
 
 class Part(NamedTuple):
@@ -38,14 +41,17 @@ def _parse(name: str) -> Part | None:
     return match and Part(int(match[2]), match[3], int(match[4]), match[1], int(match[5]))
 
 
+def is_part(name: str) -> bool:
+    return _parse(name) is not None
+
+
 def own_parts(folder: Path) -> list[Part]:
     """All of gfdb's parts in a folder, oldest first; those of unfinished commits too."""
-    names = os.listdir(folder) if folder.is_dir() else ()  # noqa: PTH208 (paths are slow to make)
-    return sorted(filter(None, map(_parse, names)))
+    return sorted(filter(None, map(_parse, names_in(folder))))
 
 
 def _current(parts: list[Part]) -> dict[str, Part]:
-    epochs: dict[tuple[int, str, int], dict[str, Part]] = {}
+    epochs: dict[Epoch, dict[str, Part]] = {}
     for part in parts:
         epochs.setdefault(part[:3], {})[part.key] = part
     whole = [keys for (_, _, total), keys in epochs.items() if len(keys) >= total]
@@ -58,6 +64,9 @@ def committed_parts(folder: Path) -> dict[str, Path]:
     if parts and not _current(parts):
         with locked(folder):  # a commit may be under way
             parts = own_parts(folder)
+    # A listing takes time: one that a commit overtook may have missed new parts and old ones.
+    while parts and (again := own_parts(folder)) != parts:
+        parts = again
     current = _current(parts)
     if parts and not current:
         raise StoreError(
@@ -78,44 +87,56 @@ def check_folder_target(folder: Path, overwrite: bool) -> None:
 
 def commit_table(folder: Path, staged: Mapping[str, Path], overwrite: bool) -> None:
     """Make the staged files, by key, the folder's whole table."""
-    for path in staged.values():
-        sync(path)
-    folder.mkdir(exist_ok=True)
-    with locked(folder):
+    with _committing(folder, staged) as is_alone:
         check_folder_target(folder, overwrite)
         old = own_parts(folder)
         epoch, token = old[-1].epoch + 1 if old else 1, uuid.uuid4().hex[:8]
         new = {Part(epoch, token, len(staged), key, 1): path for key, path in staged.items()}
-        _publish(folder, new, old)
-    sync(folder)
-    sync(folder.absolute().parent)
+        try:
+            _publish(folder, new)
+        except BaseException:
+            _remove(folder, list(new))
+            raise
+        # Of two writers without a lock, at least one sees the other here.
+        if not (overwrite or is_alone or new.keys() == set(own_parts(folder))):
+            _remove(folder, list(new))
+            raise refuse_existing(folder)
 
 
-def commit_part(folder: Path, key: str, staged: Path) -> None:
-    """Add a key to the folder's table, or replace its part. Sync the folder after the last."""
-    sync(staged)
-    folder.mkdir(exist_ok=True)
-    with locked(folder):
+def epoch_of(folder: Path) -> Epoch:
+    return next((part[:3] for part in _current(own_parts(folder)).values()), FIRST_EPOCH)
+
+
+def commit_parts(folder: Path, staged: Mapping[str, Path], epoch: Epoch) -> None:
+    """Add keys to the table of this epoch, or replace their parts. Each key commits by itself."""
+    with _committing(folder, staged):
+        current = _current(own_parts(folder))
+        if any(part[:3] != epoch for part in current.values()):
+            raise StoreError(f"{folder} was replaced by another writer meanwhile; run again.")
+        revisions = {key: current[key].revision + 1 if key in current else 1 for key in staged}
+        _publish(folder, {Part(*epoch, key, revisions[key]): staged[key] for key in staged})
+
+
+@contextmanager
+def _committing(folder: Path, staged: Mapping[str, Path]) -> Iterator[bool]:
+    """Gives whether this is the only writer. Afterwards, parts that no reader wants are removed."""
+    for path in staged.values():
+        sync(path)
+    make_folder(folder)
+    with locked(folder) as is_alone:
+        yield is_alone
+        sync(folder)  # the new names must be safe before the old ones go
         parts = own_parts(folder)
         current = _current(parts)
-        sibling = next(iter(current.values()), Part(1, uuid.uuid4().hex[:8], 1, key, 0))
-        part = sibling._replace(
-            key=key, revision=current[key].revision + 1 if key in current else 1
-        )
-        outdated = [old for old in parts if old.key == key or current.get(old.key) != old]
-        _publish(folder, {part: staged}, outdated)
+        newest = next((part[:3] for part in current.values()), FIRST_EPOCH)
+        spare = [part for part in parts if current.get(part.key) != part]
+        # A later epoch that is not whole is a killed writer's or, without a lock, a live one's.
+        _remove(folder, [part for part in spare if is_alone or part[:3] <= newest])
 
 
-def _publish(folder: Path, new: Mapping[Part, Path], old: list[Part]) -> None:
-    try:
-        for part, path in new.items():
-            path.rename(folder / part.name)
-    except BaseException:
-        _remove(folder, list(new))
-        raise
-    if old:
-        sync(folder)  # the new names must be safe before the old ones go
-        _remove(folder, old)
+def _publish(folder: Path, new: Mapping[Part, Path]) -> None:
+    for part, path in new.items():
+        move(path, folder / part.name)
 
 
 def _remove(folder: Path, parts: list[Part]) -> None:

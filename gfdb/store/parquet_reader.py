@@ -1,12 +1,13 @@
 """Reads Parquet files as one table, a row group per thread, checking page checksums."""
 
 import itertools
+import os
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 from gfdb.core.errors import StoreError, TableError, listing, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.memory import MEGABYTE
+from gfdb.core.paths import S3Path, pinned
 from gfdb.core.progress import tracked
 from gfdb.core.schemas import TEXT, plain_schema
 from gfdb.core.table import BATCH_BYTES, Batches, Sample, Table
@@ -36,8 +38,10 @@ class ParquetFile:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         with self._reporting():
+            self.path = pinned(path)
             self._identity = file_version(self.path)
-            self.metadata = pq.read_metadata(self.path)
+            with self._opened() as file:
+                self.metadata = pq.read_metadata(file)
             self.schema = plain_schema(self.metadata.schema.to_arrow_schema())
         self.footer: Footer = read_footer(self.metadata.metadata, str(path))
 
@@ -48,16 +52,16 @@ class ParquetFile:
         pieces = max(described.total_byte_size // BATCH_BYTES, 1) if self.is_huge(group) else 1
         with (
             self._reporting(),
+            self._opened() as opened,
             pq.ParquetFile(
-                self.path,
+                opened,
+                pre_buffer=False,
                 metadata=self.metadata,
                 page_checksum_verification=True,
                 read_dictionary=coded,
                 binary_type=None if coded else pa.large_binary(),  # it would undo dictionaries
             ) as file,
         ):
-            if file_version(self.path) != self._identity:
-                raise FileNotFoundError
             rows = described.num_rows // pieces + 1
             yield from file.iter_batches(rows, [group], columns, use_threads=False)
 
@@ -78,6 +82,14 @@ class ParquetFile:
                 # Writers may cut long values short, but then round the greatest one up.
                 return known.min if exact and known.min == known.max else None
         return None
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        is_remote = isinstance(self.path, S3Path)
+        with self.path.open("rb", 0) if is_remote else pa.OSFile(os.fsencode(self.path)) as file:
+            if file_version(self.path) != self._identity:
+                raise FileNotFoundError
+            yield file
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

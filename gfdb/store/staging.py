@@ -1,21 +1,31 @@
-"""Output is made out of sight, and renamed into place when it is whole."""
+"""Output is made out of sight, and put in place when it is whole."""
 
 import fcntl
 import os
 import shutil
+import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import MappingProxyType
 
 from gfdb.core.errors import StoreError
+from gfdb.core.paths import S3Path, storage
 
 STAGE_PREFIX = ".gfdb-staging-"
+ABANDONED_SECONDS = 7 * 24 * 3600  # in S3 no lock tells whether a stage's run is alive
+Beside = Mapping[Path, Path | None]  # files by their places; none for one that is only removed
+NOTHING: Beside = MappingProxyType({})
 
 
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
     """Hold a folder's lock, which dies with the process. Gives whether it was had."""
+    if isinstance(folder, S3Path):
+        yield False
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
@@ -25,41 +35,97 @@ def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
             had = False
         yield had
     finally:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child would keep it
         os.close(descriptor)
 
 
 @contextmanager
-def staging(target: Path) -> Iterator[Path]:
-    """A hidden folder beside `target`, gone afterwards. It also clears what killed runs left."""
+def staging(target: Path, shared: bool = False) -> Iterator[Path]:
+    """A hidden folder beside `target`, gone afterwards. It also clears what killed runs left.
+
+    For a target in S3 it is on this machine, unless it is to be `shared` with others.
+    """
     real = target.resolve()
-    parent = real if real.is_mount() else real.parent  # a rename cannot leave its file system
-    stage = parent / f"{STAGE_PREFIX}{uuid.uuid4().hex}"
+    if isinstance(real, S3Path):
+        beside = real.parent if real.parts[2:] else real
+        stage = _in_s3(beside) if shared else _on_disk(Path(tempfile.gettempdir()))
+    else:  # a rename cannot leave its file system
+        stage = _on_disk(real if real.is_mount() else real.parent)
     try:
-        with ExitStack() as stack:
-            parent.mkdir(parents=True, exist_ok=True)
-            with locked(parent):
-                _clear_abandoned(parent)
-                stage.mkdir()
-                stack.enter_context(locked(stage))
-            stack.callback(shutil.rmtree, stage, ignore_errors=True)
-            yield stage
+        with stage as folder:
+            yield folder
     except OSError as error:
         raise StoreError(f"cannot write {target}: {error.strerror or error}.") from None
 
 
-def _clear_abandoned(parent: Path) -> None:
-    for stage in parent.glob(f"{STAGE_PREFIX}*"):
-        with suppress(OSError), locked(stage, wait=False) as abandoned:
-            if abandoned:
-                shutil.rmtree(stage)
+@contextmanager
+def _on_disk(parent: Path) -> Iterator[Path]:
+    stage = parent / f"{STAGE_PREFIX}{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        make_folder(parent)
+        stack.callback(shutil.rmtree, stage, ignore_errors=True)
+        with locked(parent):
+            for other in parent.glob(f"{STAGE_PREFIX}*"):
+                with suppress(OSError), locked(other, wait=False) as abandoned:
+                    if abandoned:
+                        shutil.rmtree(other)
+            stage.mkdir()
+            stack.enter_context(locked(stage))
+        yield stage
+
+
+@contextmanager
+def _in_s3(parent: S3Path) -> Iterator[Path]:
+    def remove(files: list[S3Path]) -> None:
+        for file in files:
+            file.unlink()
+
+    for other in parent.glob(f"{STAGE_PREFIX}*"):
+        files = list(other.descendants())
+        if all(time.time() - file.stat().st_mtime_ns / 1e9 > ABANDONED_SECONDS for file in files):
+            remove(files)
+    stage = parent / f"{STAGE_PREFIX}{uuid.uuid4().hex}"
+    try:
+        yield stage
+    finally:
+        remove(list(stage.descendants()))
+
+
+def make_folder(folder: Path) -> None:
+    """With its parents, so that a power cut loses none of them."""
+    if not isinstance(folder, S3Path) and not folder.exists():
+        make_folder(folder.absolute().parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.absolute().parent)
 
 
 def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    """An object is safe once S3 has taken it."""
+    if not isinstance(path, S3Path):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def move(staged: Path, target: Path, overwrite: bool = True) -> None:
+    """Make a file appear whole. In S3, which has no locks, only S3 can tell that a name is free."""
+    if not isinstance(target, S3Path):
+        staged.replace(target)
+        return
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        if isinstance(staged, S3Path):
+            condition = {} if overwrite else {"IfNoneMatch": "*"}
+            storage().cp_file(str(staged), str(target), **condition)
+        else:
+            storage().put_file(
+                str(staged), str(target), mode="overwrite" if overwrite else "create"
+            )
+    except FileExistsError:
+        raise refuse_existing(target) from None
+    staged.unlink()
 
 
 def refuse_existing(target: Path) -> StoreError:
@@ -69,17 +135,25 @@ def refuse_existing(target: Path) -> StoreError:
 def check_file_target(target: Path, overwrite: bool) -> None:
     if target.is_dir():
         raise StoreError(f"{target} is a folder, and cannot be replaced by a file.")
-    if target.exists() and not overwrite:
+    if not overwrite and target.exists():
         raise refuse_existing(target)
 
 
-def commit_file(staged: Path, target: Path, overwrite: bool) -> None:
+def commit_file(
+    staged: Path, target: Path, overwrite: bool, lists: Beside = NOTHING, indexes: Beside = NOTHING
+) -> None:
+    """The file is never seen with another version's `lists` of names, or `indexes`."""
     real = target.resolve()
-    sync(staged)
-    real.parent.mkdir(parents=True, exist_ok=True)
+    for file in filter(None, [staged, *lists.values(), *indexes.values()]):
+        sync(file)
+    make_folder(real.parent)
     with locked(real.parent):
         check_file_target(target, overwrite)
-        if real.exists():
+        if not isinstance(real, S3Path) and real.exists():
             shutil.copymode(real, staged)
-        staged.replace(real)
+        for outdated in [*indexes, *[real] * bool(lists)]:
+            outdated.unlink(missing_ok=True)
+        for place, file in {**lists, real: staged, **indexes}.items():
+            if file:
+                move(file, place.resolve(), overwrite or place != real)
     sync(real.parent)

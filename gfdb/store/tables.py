@@ -1,5 +1,6 @@
 """A stored table: one Parquet file, or a folder of parts."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from gfdb.core.table import Table
@@ -25,13 +26,18 @@ def check_target(target: Path, overwrite: bool) -> None:
     (check_file_target if is_single_file(target) else check_folder_target)(target, overwrite)
 
 
-def store_table(table: Table, target: Path, provenance: Provenance, overwrite: bool) -> int:
-    """Write a table whole or not at all. Returns the number of rows."""
+def store_table(table: Table, target: Path, provenance: Provenance, overwrite: bool) -> None:
+    """Write a table whole or not at all."""
     check_target(target, overwrite)
     with staging(target) as stage:
-        rows = write_parquet(table, stage / "table", provenance)
-        if is_single_file(target):
-            commit_file(stage / "table", target, overwrite)
-        else:
-            commit_table(target, {"all": stage / "table"}, overwrite)
-    return rows
+        write_parquet(table, stage / "table", provenance)
+        commit_stored([stage / "table"], target, overwrite)
+
+
+def commit_stored(staged: Sequence[Path], target: Path, overwrite: bool) -> None:
+    """Make staged Parquet files, in their order, the table at `target`."""
+    if is_single_file(target):
+        [file] = staged
+        commit_file(file, target, overwrite)
+    else:
+        commit_table(target, {f"{n:06}": file for n, file in enumerate(staged)}, overwrite)

@@ -7,7 +7,7 @@ from gfdb.core.errors import log
 from gfdb.core.executor import thread_limit
 from gfdb.formats.conversion import convert_paths
 from gfdb.formats.inputs import open_paths
-from gfdb.formats.outputs import Target
+from gfdb.formats.targets import Target
 from gfdb.frontends.calls import check_threads
 from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
 

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from gfdb.core.errors import GfdbError, StoreError, log
+from gfdb.core.paths import as_path
 from gfdb.core.schemas import TEXT, kind_of
 from gfdb.core.table import Table
 from gfdb.formats.inputs import open_paths
@@ -70,7 +71,7 @@ def run_describe(arguments: Sequence[str]) -> None:
     table = open_paths([find_stored(given.table, open_databases(given.db))])
     kind = kind_of(table.schema)
     facts: dict[str, Any] = {"kind": kind.name if kind else "table"}
-    if paths := [Path(file) for file in table.parquet_files]:
+    if paths := [as_path(file) for file in table.parquet_files]:
         footer = ParquetFile(paths[0]).footer
         facts = _summary(paths) | {"parts": len(paths), "format_version": footer.format_version}
         facts |= {name: value for name, value in footer.provenance.items() if name in ORIGIN}
@@ -97,7 +98,7 @@ def run_verify(arguments: Sequence[str]) -> int:
     parser.add_databases()
     given = parser.parse(arguments)
     folders = open_databases(given.db)
-    paths = [Path(find_stored(word, folders)) for word in given.tables]
+    paths = [as_path(find_stored(word, folders)) for word in given.tables]
     status = 0
     for path in paths or [folder.path for folder in folders.values()] or [Path()]:
         for table in _tables_at(path):

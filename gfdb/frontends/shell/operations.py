@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gfdb.core.declaration import Declaration
 from gfdb.core.executor import thread_limit
 from gfdb.core.parameters import REQUIRED
-from gfdb.formats.outputs import Target
+from gfdb.formats.targets import Target
 from gfdb.frontends.calls import call, check_threads, result_targets
 from gfdb.frontends.examples import Example
 from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases

@@ -9,8 +9,10 @@ from pathlib import Path
 from gfdb.core.errors import GfdbError, OptionError
 from gfdb.core.executor import thread_limit
 from gfdb.core.macros import macros
+from gfdb.core.paths import as_path
 from gfdb.formats.files import read_text
-from gfdb.formats.outputs import Target, write_table
+from gfdb.formats.outputs import write_table
+from gfdb.formats.targets import Target
 from gfdb.frontends.calls import check_threads
 from gfdb.frontends.shell.arguments import Parser, open_databases
 from gfdb.frontends.shell.display import show
@@ -42,7 +44,7 @@ def run_sql(arguments: Sequence[str]) -> None:
         session = Session(open_databases(given.db))
         script = given.query
         if given.file or (script and script.lower().endswith(".sql") and "\n" not in script):
-            script = read_text(Path(given.file or script))
+            script = read_text(as_path(given.file or script))
         elif script is None and sys.stdin.isatty() and not target:
             return _prompt(session)
         elif script in (None, "-"):

@@ -18,6 +18,7 @@ from gfdb.core.declaration import Declaration
 from gfdb.core.engine import Engine, quote_name
 from gfdb.core.errors import GfdbError, OptionError
 from gfdb.core.executor import thread_limit
+from gfdb.core.paths import as_path
 from gfdb.core.table import Table
 from gfdb.formats.files import PARQUET, format_by_suffix
 from gfdb.formats.inputs import open_paths
@@ -108,7 +109,7 @@ class Rewriter:
             return self._headers(source[0].children, scope)
         if (path := at(source, 0).string) and format_by_suffix(Path(path)) == PARQUET:
             with suppress(GfdbError):  # DuckDB reads it, and says what is wrong
-                return open_paths([path]).sam_headers if Path(path).is_file() else {}
+                return open_paths([path]).sam_headers if as_path(path).is_file() else {}
         name, _ = dotted_name(source)
         if _is_cte(name, scope):
             return next(c.names[name[0].lower()] for c in scope[::-1] if name[0].lower() in c.names)
@@ -131,7 +132,7 @@ class Rewriter:
                 node = self._view(
                     self._kept(nodes[index : index + 2], scope), node.word, nodes, index + 1
                 )
-            elif is_table and node.string and _is_ours(Path(node.string)):
+            elif is_table and node.string and _is_ours(node.string):
                 node = self._view(open_paths([node.string]), Path(node.string).stem, nodes, index)
             elif is_table and (table := self._given_at(nodes, index, scope)):
                 node = self._view(table, node.name or "", nodes, index)
@@ -261,7 +262,9 @@ def _is_query(node: Node) -> bool:
     return node.is_parentheses and (first.word in _QUERY_STARTS or _is_query(first))
 
 
-def _is_ours(path: Path) -> bool:
-    """Whether `FROM 'path'` names something that gfdb reads and DuckDB does not."""
-    format = format_by_suffix(path)
-    return bool(format.kind) if format else path.is_dir()
+def _is_ours(text: str) -> bool:
+    """Whether `FROM 'text'` names something that gfdb reads and DuckDB does not."""
+    format = format_by_suffix(Path(text))
+    if format:
+        return bool(format.kind)
+    return (as_path(text) if text.startswith("s3://") else Path(text)).is_dir()

@@ -50,6 +50,8 @@ class Session:
             nodes, values = name_parameters(parse(text), parameters)
             with self.reporting():
                 self._load_functions(nodes)
+                texts_used = [*(node.string for node in walk(nodes)), *values.values()]
+                self.engine.reach(text for text in texts_used if isinstance(text, str))
                 self.refresh_views({(n.name or n.string or "").lower() for n in walk(nodes)})
             yield Statement(self, Rewriter(self, values, given), nodes, number == len(texts))
 
@@ -83,6 +85,7 @@ class Session:
                 if is_named or (schema, name) in self._views or words & _LISTS_TABLES:
                     try:
                         wanted[schema, name] = scan_sql(table := folder.open(name))
+                        self.engine.reach(table.parquet_files)
                         self.with_headers |= {name.lower()} if table.sam_headers else set()
                     except GfdbError:
                         if is_named:  # one broken table does not block the others

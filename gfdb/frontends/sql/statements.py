@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gfdb.core.errors import SqlError, StoreError
+from gfdb.core.paths import as_path
 from gfdb.core.table import Table
 from gfdb.formats.files import format_by_suffix
-from gfdb.formats.outputs import Target, write_table
+from gfdb.formats.outputs import write_table
+from gfdb.formats.targets import Target
 from gfdb.frontends.sql.rewriter import Rewriter
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
 from gfdb.store.provenance import Provenance
@@ -137,7 +139,7 @@ class Statement:
         listed = split(nodes[-1].children, ",") if nodes[to + 2 :] else []
         options = {" ".join(render(one).lower().replace("'", "").split()) for one in listed}
         options = {option.removesuffix(" true") for option in options}
-        if Path(path).is_file() and not options & {"overwrite", "overwrite_or_ignore", "append"}:
+        if as_path(path).is_file() and not options & {"overwrite", "overwrite_or_ignore", "append"}:
             raise StoreError(f"{path} exists already. Add (OVERWRITE) to the COPY to replace it.")
         format = format_by_suffix(Path(path))
         implied = {"overwrite", "header", f"format {format.name.lower()}" if format else ""}
