@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import gfdb
-from gfdb.formats import matrix_market, matrix_text
+from gfdb.formats import matrix_hdf5, matrix_market, matrix_text
 from gfdb.frontends import frames
 
 DATA = Path(__file__).parent / "data"
@@ -256,6 +256,39 @@ def test_both_10x_hdf5_layouts(group):
         file[f"{group}/indices"][0] = 10**6
     with pytest.raises(gfdb.FormatError, match=r"m.h5 is not a sound"):
         gfdb.read_matrix("m.h5")
+
+
+@pytest.mark.parametrize(
+    "packing", [{}, {"chunks": (7,)}, {"chunks": (3,), "compression": "gzip", "shuffle": True}]
+)
+def test_hdf5_rows_are_checked_and_put_in_order_block_by_block(monkeypatch, packing):
+    monkeypatch.setattr(matrix_hdf5, "NUMBERS_PER_READ", 50)
+    rng = np.random.default_rng(0)
+    values = rng.poisson(rng.choice([0, 0.002, 0.1], (12, 1)), (12, 4200)).astype(np.float32)
+    barcodes, genes = (rng.permutation(size) for size in values.shape)
+    sparse = scipy.sparse.csr_array(values)
+    sound = {"data": sparse.data, "indices": sparse.indices.astype(int), "indptr": sparse.indptr}
+
+    def read_back(**changes):
+        with h5py.File("m.h5", "w") as file:
+            file["mm10/barcodes"], file["mm10/genes"] = barcodes.astype("S"), genes.astype("S")
+            for name, numbers in (sound | changes).items():
+                file.create_dataset(f"mm10/{name}", data=numbers, **packing)
+        return gfdb.to_anndata(gfdb.read_matrix("m.h5")).X
+
+    found = read_back()
+    assert found.has_sorted_indices
+    np.testing.assert_array_equal(found.toarray()[np.ix_(barcodes, genes)], values)
+    for changes, message in [
+        ({"indices": sound["indices"] + 2**32}, "indices must be from 0 to 4,199"),
+        ({"indices": sound["indices"] - 4199}, "indices must be"),
+        ({"indices": sound["indices"] // 100}, "two values for one feature"),
+        ({"indices": sound["indices"][1:]}, "do not agree in number"),
+        ({"indptr": sparse.indptr[::-1]}, "out of order"),
+        ({"indptr": sparse.indptr * 2}, "out of order"),
+    ]:
+        with pytest.raises(gfdb.FormatError, match=message):
+            read_back(**changes)
 
 
 MATRIX = pl.DataFrame(

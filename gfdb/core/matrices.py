@@ -14,7 +14,7 @@ import pyarrow as pa
 from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.errors import OptionError, TableError, excerpt, listing, suggestion
 from gfdb.core.executor import for_each
-from gfdb.core.memory import require_memory
+from gfdb.core.memory import empty, require_memory
 from gfdb.core.names import (
     ANY_HEADING,
     FEATURE_HEADING,
@@ -33,6 +33,7 @@ from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 CELLS_PER_BATCH = 1 << 18
 LEAST_WIDE_ROWS = 256  # in a batch, since each of its columns costs time too
 LONG_COLUMNS = ("sample", "feature", "value")
+_AXIS = re.compile(r"axis_\d+")
 
 MatrixTable = Annotated[Table, Takes(("matrix", "embedding"))]
 By = Annotated[Literal["sample", "feature"], About("Whether samples or features are the items.")]
@@ -211,14 +212,14 @@ def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
     down, across = name_order(names), name_order(headers)
     by_row, by_column = _chosen(names, down), _chosen(headers, across)
     items, features = (by_row, by_column) if lie == "samples" else (by_column, by_row)
-    values = np.empty((len(items), len(features)))
+    values = empty(len(items) * len(features), np.float64).reshape(len(items), len(features))
     ordered = held.select([chosen[at] for at in across])
     _fill_rows(values if lie == "samples" else values.T, np.argsort(down), ordered)
     return Matrix(items, features, values, table.label)
 
 
 def axis_columns(table: Table) -> list[str]:
-    return [name for name in table.columns if re.fullmatch(r"axis_\d+", name)]
+    return [name for name in table.columns if _AXIS.fullmatch(name)]
 
 
 def _name_column(table: Table, has_chosen: bool) -> str:

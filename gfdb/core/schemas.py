@@ -101,6 +101,8 @@ def kind_of(schema: pa.Schema) -> Kind | None:
 
 def plain_type(given: pa.DataType) -> pa.DataType:
     """The one layout that gfdb keeps each type in: no views, no dictionaries, 64-bit offsets."""
+    if pa.types.is_primitive(given):
+        return given
     if pa.types.is_dictionary(given):
         return plain_type(given.value_type)
     if given in (pa.string(), VIEWS):

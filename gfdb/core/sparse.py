@@ -1,13 +1,17 @@
 """Between scipy's `csr_array` and the kernels that work on it, on all threads."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gfdb.core.columns import offsets_of, read_only
 from gfdb.core.executor import for_each, parallel_map, thread_count
+from gfdb.core.memory import empty
 from gfdb.kernels.arrays import Array, Floats, Ints
-from gfdb.kernels.sparse import SparseRows, count_kept, move_cells
+from gfdb.kernels.rearranging import count_kept, move_cells
+from gfdb.kernels.sparse import SparseRows
 
 LEAST_CELLS_TO_SHARE = 1 << 16
 PIECES_PER_THREAD = 4
@@ -49,8 +53,7 @@ def rearranged(sparse: Any, rows: Ints, columns: Ints, may_reuse: bool = False) 
     If it `may_reuse` the matrix's memory, and no row moves, it does: fresh pages cost most.
     """
     source, rows = sparse_rows(sparse), read_only(rows)
-    places = np.full(sparse.shape[1], -1, np.int32)
-    places[columns] = np.arange(len(columns))
+    places = _places(columns, sparse.shape[1])
     sizes = np.diff(source.starts)[rows]
     pieces = shares(sizes)
     if len(columns) < len(places):
@@ -69,3 +72,38 @@ def rearranged(sparse: Any, rows: Ints, columns: Ints, may_reuse: bool = False) 
     if (row := max(parallel_map(move, pieces))) >= 0:
         raise RepeatedCellError(row)
     return csr(*target, len(columns))
+
+
+def rearranged_as_read(
+    starts: Ints,
+    read: Callable[[int, int], tuple[Array, Floats]],
+    step: int,
+    rows: Ints,
+    columns: Ints,
+) -> Any:
+    """Like `rearranged` with all rows and columns, of a matrix that is never held as it was.
+
+    `read(start, stop)` gives the columns (int32) and values of about `step` cells, which are moved
+    while they are in the cache. The `starts` of the rows, and the columns, must be sound.
+    """
+    cells = empty(starts[-1], np.int32), empty(starts[-1], np.float64)
+    target = SparseRows(offsets_of(np.diff(starts)[rows]), *cells)
+    homes, places = target.starts[_places(rows, len(rows))], _places(columns, len(columns))
+
+    def move(piece: tuple[int, int]) -> None:
+        first, own = piece[0], starts[piece[0] : piece[1] + 1]
+        source = SparseRows(*map(read_only, (own - own[0], *read(own[0], own[-1]))))
+        chosen = read_only(np.arange(len(own) - 1))
+        if (row := move_cells(source, chosen, places, target._replace(starts=homes[first:]))) >= 0:
+            raise RepeatedCellError(first + row)
+
+    firsts = np.unique(np.searchsorted(starts, np.arange(0, starts[-1], step))).tolist()
+    for_each(move, pairwise([*firsts, len(rows)]))
+    return csr(*target, len(columns))
+
+
+def _places(chosen: Ints, count: int) -> Array:
+    """Where each of so many is among the chosen, or -1."""
+    places = np.full(count, -1, np.int32)
+    places[chosen] = np.arange(len(chosen))
+    return places

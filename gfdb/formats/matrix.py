@@ -21,7 +21,7 @@ from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.formats.files import CSV, H5AD, HDF5, MTX, TSV, Format, sample_names, shown
 from gfdb.formats.inputs import open_files, resolve_paths
-from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
+from gfdb.formats.matrix_parts import FileMatrix, Names, Reading, repeated_cell
 from gfdb.formats.matrix_text import is_wide_text, read_wide_text
 
 _USUAL_FILE_NAME = re.compile(r"[._-]?(?:(?:filtered|raw)_\w+_bc_)?matri(?:x|ces)(?:_h5)?$")
@@ -126,7 +126,8 @@ def _distinct(found: FileMatrix, reading: Reading) -> FileMatrix:
     """The matrix with each name once."""
     samples, values = _without_repeats(found.samples, found.values, "sample", reading.duplicates)
     features, turned = _without_repeats(found.features, values.T, "feature", reading.duplicates)
-    return FileMatrix(samples, features, turned.T)
+    is_same = samples is found.samples and features is found.features
+    return found if is_same else FileMatrix(samples, features, turned.T)
 
 
 def _without_repeats(side: Names, values: Any, what: str, duplicates: str) -> tuple[Names, Any]:
@@ -163,6 +164,8 @@ def _suffixed(names: list[str]) -> pa.Array:
 
 
 def _in_order(found: FileMatrix, label: str, may_reuse: bool = True) -> Matrix:
+    if found.is_in_order:
+        return Matrix(found.samples.names, found.features.names, found.values, label)
     down, across = name_order(found.samples.names), name_order(found.features.names)
     samples = found.samples.names.take(from_numbers(down))
     features = found.features.names.take(from_numbers(across))
@@ -173,8 +176,7 @@ def _in_order(found: FileMatrix, label: str, may_reuse: bool = True) -> Matrix:
     try:
         values = rearranged(found.values.tocsr(), down, across, may_reuse)
     except RepeatedCellError as error:
-        sample = excerpt(found.samples.names[error.args[0]].as_py())
-        raise FormatError(f"{label} has two values for one feature of {sample}.") from None
+        raise repeated_cell(label, found.samples.names[error.args[0]]) from None
     return Matrix(samples, features, values, label)
 
 
@@ -202,7 +204,7 @@ def _side_by_side(parts: list[Matrix], reading: Reading, label: str) -> Matrix:
 def anndata_table(data: Any, label: str) -> Table:
     from gfdb.formats.matrix_hdf5 import from_anndata
 
-    samples, features, values, _ = from_anndata(data.to_memory() if data.isbacked else data, label)
+    samples, features, values, *_ = from_anndata(data.to_memory() if data.isbacked else data, label)
     return matrix_table(named_matrix(samples.names, features.names, values, label), label)
 
 

@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gfdb.core.columns import from_numbers
 from gfdb.core.errors import FormatError, GfdbError, OptionError, listing
-from gfdb.core.executor import for_each
+from gfdb.core.executor import parallel_map
 from gfdb.core.labels import load_labels
 from gfdb.core.matrices import Matrix
-from gfdb.core.memory import require_memory
-from gfdb.core.names import places_of
-from gfdb.core.schemas import TEXT
-from gfdb.core.sparse import csr
+from gfdb.core.memory import require_memory, scratch
+from gfdb.core.names import name_order, places_of
+from gfdb.core.schemas import BLOB, TEXT
+from gfdb.core.sparse import RepeatedCellError, rearranged_as_read
 from gfdb.core.table import Table
 from gfdb.formats.files import on_disk, shown
-from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
-from gfdb.kernels.arrays import Array
+from gfdb.formats.matrix_parts import FileMatrix, Names, Reading, repeated_cell
+from gfdb.kernels.arrays import Array, Floats
 
 NUMBERS_PER_READ = 1 << 18
+CHUNKS_PER_READ = 16  # those at either end are inflated twice
 
 
 def read_hdf5(path: Path, reading: Reading) -> FileMatrix:
@@ -46,7 +48,7 @@ def _opened(path: Path) -> Iterator[Any]:
     import h5py
 
     try:
-        with on_disk(path) as local, h5py.File(local, "r") as file:
+        with on_disk(path) as local, h5py.File(local, "r", rdcc_nbytes=0) as file:
             yield file
     except (GfdbError, MemoryError):
         raise
@@ -66,20 +68,21 @@ def _read_10x(file: Any, label: str, reading: Reading) -> FileMatrix:
     groups = [file[name] for name in (file if is_old else ["matrix"])]
     ids, symbols = ("genes", "gene_names") if is_old else ("features/id", "features/name")
 
-    def texts(name: str, groups: list[Any]) -> pa.Array:
-        return pa.array([text for group in groups for text in group[name].asstr("utf-8")[:]], TEXT)
-
-    def counts(group: Any) -> Any:
-        return _sparse(group, len(group["barcodes"]), len(group[ids]))
-
-    features = texts(symbols if reading.names == "symbol" else ids, groups)
-    values = hstack(list(map(counts, groups)), "csr") if groups[1:] else counts(groups[0])
-    return FileMatrix(
-        Names(texts("barcodes", groups[:1]), lambda _: label),
-        Names(features, lambda _: label),
-        values,
-        None if is_old else texts("features/feature_type", groups),
-    )
+    barcodes = _texts(groups[0]["barcodes"])
+    parts = [
+        _read_rows(
+            group,
+            barcodes,
+            _texts(group[symbols if reading.names == "symbol" else ids]),
+            label,
+            None if is_old else _texts(group["features/feature_type"]),
+        )
+        for group in groups
+    ]
+    if not parts[1:]:
+        return parts[0]
+    features = Names(pa.concat_arrays([part.features.names for part in parts]), lambda _: label)
+    return FileMatrix(parts[0].samples, features, hstack([part.values for part in parts], "csr"))
 
 
 def _read_h5ad(file: Any, path: Path, layer: str) -> FileMatrix:
@@ -89,54 +92,93 @@ def _read_h5ad(file: Any, path: Path, layer: str) -> FileMatrix:
         if group is None or group.attrs.get("encoding-type") != "csr_matrix":
             return from_anndata(anndata.read_h5ad(path), shown(path), layer)
         frames = file["obs"], file["raw/var" if layer == "raw" else "var"]
-        indexes = [anndata.io.read_elem(frame[frame.attrs["_index"]]) for frame in frames]
-    samples, features = (_names(index, shown(path)) for index in indexes)
-    return FileMatrix(samples, features, _sparse(group, *map(len, indexes)))
+        samples, features = (
+            _texts(index)
+            if index.attrs.get("encoding-type") == "string-array"
+            else _spelled(anndata.io.read_elem(index))
+            for index in (frame[frame.attrs["_index"]] for frame in frames)
+        )
+    return _read_rows(group, samples, features, shown(path))
 
 
-def _names(index: Any, label: str) -> Names:
-    return Names(pa.array(list(map(str, index)), TEXT), lambda _: label)
+def _texts(dataset: Any) -> pa.Array:
+    return pa.array(dataset[:].tolist(), BLOB).cast(TEXT)
 
 
-def _sparse(group: Any, height: int, width: int) -> Any:
-    starts, size = group["indptr"][:], len(group["data"])
+def _spelled(index: Any) -> pa.Array:
+    return pa.array(list(map(str, index)), TEXT)
+
+
+def _read_rows(
+    group: Any, samples: pa.Array, features: pa.Array, label: str, types: pa.Array | None = None
+) -> FileMatrix:
+    """Compressed sparse rows, which are checked and put in order a block at a time."""
+    starts, size = group["indptr"][:].astype(np.int64), len(group["data"])
     require_memory(12 * size, f"reading {size:,} values", "Split the file.")
-    if len(starts) != height + 1:
+    if (
+        starts.shape != (len(samples) + 1,)
+        or not size == group["indices"].size == group["data"].size
+    ):
         raise ValueError("the names and the values do not agree in number")
-    columns, values = _numbers(group["indices"], np.int32), _numbers(group["data"], np.float64)
-    return _checked(csr(starts, columns, values, width))
+    if starts[0] or starts[-1] > size or (starts[1:] < starts[:-1]).any():
+        raise ValueError("the starts of its rows are out of order")
+    indices, data = _Numbers(group["indices"]), _Numbers(group["data"])
+
+    def read(start: int, stop: int) -> tuple[Array, Floats]:
+        values = scratch("hdf5_values", stop - start, np.float64)
+        values[:] = data.read(start, stop)
+        columns = indices.read(start, stop)
+        if len(columns) and not (columns.min() >= 0 and columns.max() < len(features)):
+            raise ValueError(f"its indices must be from 0 to {len(features) - 1:,}")
+        return columns.astype(np.int32, copy=False), values
+
+    down, across = parallel_map(name_order, (samples, features))
+    step = max(NUMBERS_PER_READ, indices.least_read, data.least_read)
+    try:
+        values = rearranged_as_read(starts, read, step, down, across)
+    except RepeatedCellError as error:
+        raise repeated_cell(label, samples[error.args[0]]) from None
+    return FileMatrix(
+        Names(samples.take(from_numbers(down)), lambda _: label),
+        Names(features.take(from_numbers(across)), lambda _: label),
+        values,
+        None if types is None else types.take(from_numbers(across)),
+        is_in_order=True,
+    )
 
 
-def _numbers(dataset: Any, dtype: Any) -> Array:
-    """HDF5 inflates chunks slowly and on one thread, so that is done here."""
-    from zlib_ng import zlib_ng
+class _Numbers:
+    """A dataset. HDF5 inflates chunks slowly and on one thread, so that is done here."""
 
-    size, stored = len(dataset), dataset.dtype
-    step = dataset.chunks[0] if dataset.chunks else NUMBERS_PER_READ
-    starts, numbers = range(0, size, step), np.empty(size, dtype)
-    filters = dataset.id.get_create_plist().get_nfilters()
-    is_shuffled = dataset.shuffle
-    is_deflated = dataset.compression == "gzip" and filters == 1 + is_shuffled
-    is_direct = is_deflated and dataset.id.get_num_chunks() == len(starts)
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self._type, self._is_shuffled = dataset, dataset.dtype, dataset.shuffle
+        self._chunk = dataset.chunks[0] if dataset.chunks else 0
+        filters = dataset.id.get_create_plist().get_nfilters()
+        self._is_direct = (
+            dataset.compression == "gzip"
+            and filters == 1 + self._is_shuffled
+            and dataset.id.get_num_chunks() == -(-len(dataset) // self._chunk)
+        )
+        self.least_read = CHUNKS_PER_READ * self._chunk if filters else 0
 
-    def read(start: int) -> None:
-        skipped_filters, packed = dataset.id.read_direct_chunk((start,)) if is_direct else (1, b"")
+    def read(self, start: int, stop: int) -> Array:
+        if not self._is_direct or start == stop:
+            numbers: Array = self._dataset[start:stop]
+            return numbers
+        firsts = range(start - start % self._chunk, stop, self._chunk)
+        return np.concatenate([self._inflated(at)[max(start - at, 0) : stop - at] for at in firsts])
+
+    def _inflated(self, first: int) -> Array:
+        from zlib_ng import zlib_ng
+
+        skipped_filters, packed = self._dataset.id.read_direct_chunk((first,))
         if skipped_filters:
-            numbers[start : start + step] = dataset[start : start + step]
-            return
-        data = np.frombuffer(zlib_ng.decompress(packed, bufsize=step * stored.itemsize), np.uint8)
-        if is_shuffled:  # the first bytes of all the numbers come first
-            data = np.stack(tuple(data.reshape(stored.itemsize, step)), axis=1)
-        numbers[start : start + step] = data.view(stored).reshape(step)[: size - start]
-
-    for_each(read, starts)
-    return numbers
-
-
-def _checked(sparse: Any) -> Any:
-    """scipy and the kernels trust the indices."""
-    sparse.check_format(full_check=True)
-    return sparse
+            return np.asarray(self._dataset[first : first + self._chunk])
+        width = self._type.itemsize
+        data = np.frombuffer(zlib_ng.decompress(packed, bufsize=self._chunk * width), np.uint8)
+        if self._is_shuffled:  # the first bytes of all the numbers come first
+            data = np.stack(tuple(data.reshape(width, self._chunk)), axis=1)
+        return data.view(self._type).reshape(self._chunk)
 
 
 @contextmanager
@@ -157,11 +199,15 @@ def from_anndata(data: Any, label: str, layer: str = "X") -> FileMatrix:
         known = listing(name for name, values in layers.items() if values is not None)
         raise OptionError(f"{label} has no layer {layer}, only: {known or 'none'}.")
     if issparse(values):
-        values = csr_array(_checked(values), dtype=np.float64)
+        values.check_format(full_check=True)  # scipy and the kernels trust the indices
+        values = csr_array(values, dtype=np.float64)
     else:
         values = np.asarray(values, np.float64)
     features = (data.raw if layer == "raw" else data).var_names
-    return FileMatrix(_names(data.obs_names, label), _names(features, label), values)
+    samples, features = (
+        Names(_spelled(one), lambda _: label) for one in (data.obs_names, features)
+    )
+    return FileMatrix(samples, features, values)
 
 
 def as_anndata(matrix: Matrix) -> Any:

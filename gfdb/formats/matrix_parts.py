@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from gfdb.core.errors import OptionError, listing
+from gfdb.core.errors import FormatError, OptionError, excerpt, listing
 from gfdb.core.matrices import Rows
 
 
@@ -42,3 +42,8 @@ class FileMatrix(NamedTuple):
     features: Names
     values: Any  # samples by features, float64: an array, or a `csr_array` in any order
     feature_types: pa.Array | None = None  # of 10x files
+    is_in_order: bool = False  # by name already, and with sorted indices
+
+
+def repeated_cell(label: str, sample: pa.Scalar) -> FormatError:
+    return FormatError(f"{label} has two values for one feature of {excerpt(sample.as_py())}.")

@@ -151,14 +151,13 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 def _from_data_frame(frame: pl.DataFrame, label: str) -> Table:
-    table = _from_lazy_frame(frame.lazy(), label)
     is_wide = frame.width > 3 and all(type.is_numeric() for type in frame.dtypes[1:])
-    if not (is_wide or set(table.columns) >= {"a", "b"} or "feature" in table.columns):
-        return replace(table, is_cheap=True)
+    if not (is_wide or set(frame.columns) >= {"a", "b"} or "feature" in frame.columns):
+        return replace(_from_lazy_frame(frame.lazy(), label), is_cheap=True)
     # Numbers need no copy, and names that repeat are quickest to tell apart as polars holds them.
     frame = frame.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
     rows = frame.to_arrow(compat_level=pl.CompatLevel.newest())
-    return Table.stream(table.schema, rows.to_batches, label=label, is_cheap=True)
+    return Table.stream(rows.schema, rows.to_batches, label=label, is_cheap=True)
 
 
 def _from_lazy_frame(frame: pl.LazyFrame, label: str) -> Table:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from gfdb.core.columns import from_numbers, repeated
 from gfdb.core.errors import TableError, log
+from gfdb.core.executor import parallel_map
 from gfdb.core.matrices import Matrix, embedding_table
 from gfdb.core.parameters import About, Within
 from gfdb.core.table import Table
@@ -14,6 +15,7 @@ from gfdb.expression.checks import non_negative
 from gfdb.kernels.arrays import Array, Floats
 
 EXTREME = 1e150
+CELLS_PER_SUM = 1 << 21
 TIE = 1e-6  # coordinates this close are equally far out, so that rounding flips no axis
 
 Components = Annotated[int, Within(1), About("How many axes to give.")]
@@ -44,12 +46,17 @@ def axes_within(components: int, most: int, label: str) -> int:
 
 def squarable(matrix: Matrix) -> Matrix:
     """The matrix, if no value is missing, and its squares neither overflow nor vanish."""
-    with np.errstate(all="ignore"):
-        squares = np.einsum("i,i", matrix.stored, matrix.stored)
+    starts = range(0, len(stored := matrix.stored), CELLS_PER_SUM)
+    squares = sum(parallel_map(_squares, (stored[at : at + CELLS_PER_SUM] for at in starts)))
     if not 1 / EXTREME < squares < EXTREME and matrix.complete().stored.any():
         size = "small" if squares < 1 else "large"
         raise TableError(f"{matrix.label} has values too {size} to work with. Rescale them.")
     return matrix
+
+
+def _squares(values: Floats) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.einsum("i,i", values, values))
 
 
 def of_amounts(matrix: Matrix, method: str) -> Matrix:
