@@ -87,12 +87,18 @@ def rows(repeats: int = 1) -> Iterator[str]:
 
 def _measure(gigabytes: int, repeats: int) -> Iterator[Measured]:
     folder = made(f"out-of-core-{gigabytes}", partial(_simulate, gigabytes=gigabytes))
-    answers = made(f"{folder.name}/uncapped", partial(_run_uncapped, inputs=folder))
-    for job, results in _jobs(folder):
-        runs = [_watch(job, results, CAP_MEGABYTES) for _ in range(repeats)]
-        expected = (answers / job.output).read_text()
-        assert _digest(job, results) == expected, f"{job.title} gives another answer under the cap"
-        yield Measured(statistics.median(m.seconds for m in runs), max(m.megabytes for m in runs))
+    (results := remove(folder / "results")).mkdir()
+    try:
+        for job in JOBS:
+            expected = _uncapped_digest(job, results)
+            runs = [_watch(job, results, CAP_MEGABYTES) for _ in range(repeats)]
+            assert _digest(job, results) == expected, f"{job.title} differs under the cap"
+            if job.output not in KEPT:
+                remove(results / job.output)
+            seconds = statistics.median(one.seconds for one in runs)
+            yield Measured(seconds, max(one.megabytes for one in runs))
+    finally:
+        remove(results)
 
 
 def _simulate(folder: Path, gigabytes: int) -> None:
@@ -102,23 +108,14 @@ def _simulate(folder: Path, gigabytes: int) -> None:
     run([*GFDB, "sql", GENES, "-o", folder / "genes.bed"])
 
 
-def _run_uncapped(answers: Path, inputs: Path) -> None:
-    for job, results in _jobs(inputs):
+def _uncapped_digest(job: Job, results: Path) -> str:
+    """Kept beside the inputs; delete it when a job's answer is meant to change."""
+    kept = results.parent / "uncapped" / job.output
+    if not kept.exists():
         _watch(job, results, cap=0)
-        (answers / job.output).write_text(_digest(job, results))
-
-
-def _jobs(inputs: Path) -> Iterator[tuple[Job, Path]]:
-    """Each job, and the folder to run it in. Outputs last only as long as they are needed."""
-    results = remove(inputs / "results")
-    results.mkdir()
-    try:
-        for job in JOBS:
-            yield job, results
-            if job.output not in KEPT:
-                remove(results / job.output)
-    finally:
-        remove(results)
+        kept.parent.mkdir(exist_ok=True)
+        kept.write_text(_digest(job, results))
+    return kept.read_text()
 
 
 def _watch(job: Job, results: Path, cap: int) -> Measured:

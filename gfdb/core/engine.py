@@ -3,12 +3,10 @@
 import functools
 import itertools
 import re
-import tempfile
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -16,14 +14,17 @@ import pyarrow as pa
 from gfdb.core.errors import GfdbError, SqlError, TableError
 from gfdb.core.executor import limited, thread_count
 from gfdb.core.macros import calls_in, macros, macros_for
-from gfdb.core.memory import default_budget
+from gfdb.core.memory import MEGABYTE, Claim, default_budget, unclaimed
 from gfdb.core.paths import storage
-from gfdb.core.table import Batches, Table
+from gfdb.core.schemas import known_columns
+from gfdb.core.table import BATCH_BYTES, Batches, Table
+from gfdb.core.temporary import temporary_folder
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-ROWS_PER_BATCH = 1 << 16
+ROWS_PER_BATCH, LONG_ROWS_PER_BATCH = 1 << 16, 1 << 11
+LEAST_BYTES_PER_THREAD = 96 * MEGABYTE  # with less, DuckDB gives up where it could spill
 
 
 def quote_name(name: str) -> str:
@@ -45,12 +46,11 @@ class Engine:
     def __init__(self) -> None:
         import duckdb  # late, as many jobs never make a query
 
-        spills = Path(tempfile.gettempdir()) / f"gfdb-{uuid.uuid4().hex}"  # DuckDB removes it
+        self._limit = default_budget() * 3 // 4  # its pool is not all that DuckDB takes
         self.connection = duckdb.connect(
             config={
-                "threads": thread_count(),
-                "memory_limit": f"{default_budget()}B",
-                "temp_directory": str(spills),
+                **self._settings(),
+                "temp_directory": str(temporary_folder() / uuid.uuid4().hex),
                 "arrow_large_buffer_size": True,
                 # It would find gfdb's local variables, not the caller's.
                 "python_enable_replacements": False,
@@ -61,6 +61,18 @@ class Engine:
         self.failures: list[BaseException] = []  # raised in Python, and garbled by DuckDB
         self._macros: set[str] = set()
         self._loading = threading.Lock()
+
+    def _settings(self) -> dict[str, Any]:
+        threads = min(thread_count(), max(self._limit // LEAST_BYTES_PER_THREAD, 1))
+        return {"threads": threads, "memory_limit": f"{self._limit}B"}
+
+    def make_room(self) -> None:
+        """Keep to the memory that other queries and holders leave. Only between queries."""
+        share = max(min(unclaimed(), default_budget() * 3 // 4), default_budget() // 4)
+        if share != self._limit:
+            self._limit = share
+            for name, value in self._settings().items():
+                self.connection.cursor().execute(f"SET GLOBAL {name} = '{value}'")
 
     def load_macros(self, names: set[str]) -> None:
         with self._loading:
@@ -119,8 +131,10 @@ class Engine:
         ]
 
         def batches() -> Batches:
+            claim = Claim("query")
+            claim.hold(self._limit)
             with self.reporting(kind):
-                for batch in relation.to_arrow_reader(ROWS_PER_BATCH):
+                for batch in _batches_of(relation):
                     try:
                         yield batch.rename_columns(names).cast(table.schema)
                     except pa.ArrowInvalid:
@@ -130,6 +144,22 @@ class Engine:
 
         table = Table.stream(pa.schema(zip(names, types, strict=True)), batches, label="the query")
         return table
+
+
+def _batches_of(relation: "DuckDBPyRelation") -> Batches:
+    """DuckDB counts a batch in rows, and a long read is a hundred times the size of a short one."""
+    letters = {name for name, column in known_columns().items() if column.storage == "letters"}
+    if letters.isdisjoint(relation.columns) and "BLOB" not in map(str, relation.types):
+        yield from relation.to_arrow_reader(ROWS_PER_BATCH)
+        return
+    waiting, size = [], 0
+    for batch in relation.to_arrow_reader(LONG_ROWS_PER_BATCH):
+        waiting.append(batch)
+        if (size := size + batch.get_total_buffer_size()) >= BATCH_BYTES:
+            yield pa.concat_batches(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -181,6 +211,7 @@ def query(sql: str, **tables: Table) -> Table:
             yield engine.table(cursor.sql(sql), TableError)
 
     def batches() -> Batches:
+        engine.make_room()
         with result() as table:
             yield from table.batches()
 

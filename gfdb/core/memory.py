@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,30 @@ def memory_ceiling() -> int:
 def default_budget() -> int:
     """How much data may be held. The other half is for libraries and for batches in flight."""
     return memory_ceiling() // 2
+
+
+class Claim:
+    """The bytes that one holder keeps, for as long as it lives. All holders share one budget."""
+
+    _sizes: ClassVar[dict[str, dict[int, int]]] = {"query": {}, "shelf": {}, "partitions": {}}
+
+    def __init__(self, kind: str) -> None:
+        self._alike = self._sizes[kind]
+
+    def hold(self, size: int) -> None:
+        self._alike[id(self)] = size
+
+    def __del__(self) -> None:
+        self._alike.pop(id(self), None)
+
+    @classmethod
+    def total(cls, *kinds: str) -> int:
+        """By default of all kinds. Each step is atomic, so that a finalizer needs no lock."""
+        return sum(sum(cls._sizes[kind].values()) for kind in kinds or cls._sizes)
+
+
+def unclaimed() -> int:
+    return default_budget() - Claim.total()
 
 
 def affordable_threads() -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from gfdb.core.errors import FormatError, excerpt
 from gfdb.core.sam_headers import header_records
 from gfdb.core.table import Table
+from gfdb.core.temporary import temporary_folder
 from gfdb.formats import bgzf
 from gfdb.formats.files import on_disk, shown
 from gfdb.formats.sam_records import Block, Header, Inflated, bam_blocks, split_header, within_limit
@@ -31,7 +32,7 @@ def cram_header(path: Path) -> Header:
 
 
 def cram_blocks(path: Path, header: Header, reference: Table | None) -> Iterator[Block]:
-    with tempfile.TemporaryDirectory(prefix="gfdb-") as folder:
+    with tempfile.TemporaryDirectory(dir=temporary_folder()) as folder:
         fasta = Path(folder, "reference.fa")
         _copy_reference(path, header, reference or _named_reference(header), fasta)
         given = [str(fasta)] if fasta.stat().st_size else []
@@ -71,8 +72,8 @@ def _copy_reference(path: Path, header: Header, reference: Table | None, fasta: 
 def _decoded(path: Path, *arguments: str) -> Inflated:
     command = [sys.executable, "-P", str(Path(__file__).with_name("cram_decoder.py")), *arguments]
     with (
-        tempfile.TemporaryDirectory(prefix="gfdb-") as nothing,
-        tempfile.TemporaryFile() as messages,
+        tempfile.TemporaryDirectory(dir=temporary_folder()) as nothing,
+        tempfile.TemporaryFile(dir=temporary_folder()) as messages,
         on_disk(path) as local,
         local.open("rb") as cram,
     ):

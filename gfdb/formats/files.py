@@ -1,7 +1,5 @@
 """Finding files, telling their format, and opening them."""
 
-import atexit
-import functools
 import io
 import os
 import re
@@ -18,6 +16,7 @@ from xopen import xopen
 
 from gfdb.core.errors import FormatError, GfdbError, StoreError, listing, suggestion
 from gfdb.core.paths import S3Path, as_path, matching
+from gfdb.core.temporary import temporary_folder
 from gfdb.formats.limits import LOADED_COPIES, bounded
 from gfdb.store.folder import committed_parts, is_part, own_parts
 from gfdb.store.staging import staging
@@ -249,13 +248,6 @@ def _objects_in(folder: S3Path) -> Iterator[Path]:
             yield file
 
 
-@functools.cache
-def _pipe_folder() -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="gfdb-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
-
-
 _pipe_names: dict[Path, str] = {}
 
 
@@ -264,7 +256,7 @@ def _rereadable(path: Path) -> Path:
     is_stdin = str(path) == "-"
     if not is_stdin and (path.is_file() or not path.exists()):
         return path
-    copy = Path(tempfile.mkdtemp(dir=_pipe_folder())) / ("stdin" if is_stdin else path.name)
+    copy = Path(tempfile.mkdtemp(dir=temporary_folder())) / ("stdin" if is_stdin else path.name)
     _pipe_names[copy] = "standard input" if is_stdin else str(path)
     with copy.open("wb") as target, sys.stdin.buffer if is_stdin else path.open("rb") as pipe:
         shutil.copyfileobj(pipe, target, 1 << 20)

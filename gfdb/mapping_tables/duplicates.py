@@ -1,27 +1,27 @@
 """Finding the reads and pairs that are copies of one molecule."""
 
-from functools import partial
-
 import numpy as np
 import pyarrow as pa
 
 from gfdb.core.columns import as_text, from_numbers, replace_column
 from gfdb.core.declaration import operation
-from gfdb.core.engine import query
-from gfdb.core.executor import parallel_map
+from gfdb.core.executor import for_each, parallel_map
 from gfdb.core.table import Batches, Mappings, Table
 from gfdb.kernels import sam_flags
-from gfdb.kernels.arrays import Array
+from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.mapping_tables.cigars import clipped_lengths
 from gfdb.kernels.mapping_tables.fields import quality_sums
+from gfdb.kernels.mapping_tables.fragments import KEY
 from gfdb.mapping_tables.rows import (
     cigars_of,
     fragment_keys,
     hash_text,
     integers,
+    mix,
     numbered,
     per_text,
 )
+from gfdb.mapping_tables.shuffle import ByFragment
 from gfdb.store.spill import rereadable
 
 LEAST_SCORED_QUALITY = 15
@@ -29,35 +29,11 @@ NOT_AN_END = (
     sam_flags.UNMAPPED | sam_flags.SECONDARY | sam_flags.SUPPLEMENTARY | sam_flags.QC_FAILED
 )
 _OPTIONAL = ("sample", "lane", "quality", "mate_start")
-_ENDS = pa.schema(
-    dict.fromkeys(["row", "molecule", "mate", "starts", "place", "score"], pa.int64())
-)
-# From SAM, reads of one name are one fragment. The later ones become molecules of their own; mates
-# have the sum of their starts in common, and so come in the same turn.
-_NAMESAKES = """
-    WITH repeated AS (SELECT molecule FROM ends GROUP BY molecule, mate HAVING count(*) > 1)
-    SELECT row, (hash(molecule, turn) >> 1)::BIGINT AS own FROM (
-        SELECT row, molecule, row_number() OVER (
-            PARTITION BY molecule, mate ORDER BY starts, score, place, row
-        ) AS turn
-        FROM ends SEMI JOIN repeated USING (molecule)
-    ) WHERE turn > 1 ORDER BY row
-"""
-_COPIES = """
-    WITH molecules AS MATERIALIZED (
-        SELECT coalesce(own, ends.molecule) AS molecule, min(place) AS one, max(place) AS other,
-            count(*) > 1 AS is_pair, sum(score)::BIGINT AS score
-        FROM ends LEFT JOIN namesakes USING (row) GROUP BY 1
-    ), crowded AS (
-        SELECT one, other, is_pair, max((score, molecule)) AS best
-        FROM molecules GROUP BY ALL HAVING count(*) > 1
-    )
-    SELECT molecule FROM molecules JOIN crowded USING (one, other, is_pair)
-    WHERE (score, molecule) < best
-    UNION ALL
-    SELECT molecule FROM molecules
-    WHERE NOT is_pair AND one IN (SELECT unnest([one, other]) FROM molecules WHERE is_pair)
-"""
+# A mapped read: the key is its molecule, and `starts` the sum of its own start and its mate's.
+_END = np.dtype([KEY, *((name, np.int64) for name in ("row", "mate", "starts", "place", "score"))])
+# A molecule: the key is the lower of its places. A pair also leaves a mark at the other one.
+_MOLECULE = np.dtype([KEY, *((name, np.int64) for name in ("molecule", "kind", "other", "score"))])
+SINGLE, PAIR, MARK = range(3)
 
 
 @operation()
@@ -78,12 +54,9 @@ def mark_duplicates(mappings: Mappings, *, remove: bool = False) -> Table:
     optional = [name for name in _OPTIONAL if name in mappings.columns]
     columns = ["fragment", "flag", "chrom", "start", "cigar", *optional]
     rows = rereadable(mappings.require("mappings", *columns))
-    find_ends = partial(_ends, label=mappings.label)
-    ends = rereadable(Table.stream(_ENDS, lambda: parallel_map(find_ends, numbered(rows, columns))))
-    namesakes = query(_NAMESAKES, ends=ends).collect()
-    parted_rows, parted = (integers(column.combine_chunks()) for column in namesakes.columns)
-    found = query(_COPIES, ends=ends, namesakes=Table.of(namesakes)).collect()
-    copies = np.sort(integers(found[0].combine_chunks()))
+    by_place, parted_rows, parted = _gather_molecules(rows, columns)
+    copies = np.concatenate([np.empty(0, np.int64), *by_place.map(_copies)])
+    copies.sort()
 
     def mark(numbered_batch: tuple[int, pa.RecordBatch]) -> pa.RecordBatch:
         first, batch = numbered_batch
@@ -104,6 +77,80 @@ def mark_duplicates(mappings: Mappings, *, remove: bool = False) -> Table:
     return Table.stream(rows.schema, batches, label=rows.label, sam_headers=rows.sam_headers)
 
 
+def _gather_molecules(rows: Table, columns: list[str]) -> tuple[ByFragment, Ints, Ints]:
+    """The molecules by place; then the rows parted from namesakes, and those rows' molecules."""
+    ends, molecules = ByFragment(_END), ByFragment(_MOLECULE)
+    for_each(lambda some: ends.add(_ends(*some, rows.label)), numbered(rows, columns))
+
+    def gather(some: Array, offsets: Ints) -> Array:
+        some, offsets, parted = _part_namesakes(some, offsets)
+        molecules.add(_join_ends(some, offsets))
+        return parted
+
+    parted = np.concatenate([np.empty((2, 0), np.int64), *ends.map(gather)], axis=1)
+    parted_rows, own = parted[:, np.argsort(parted[0])]
+    return molecules, parted_rows, own
+
+
+def _part_namesakes(ends: Array, offsets: Ints) -> tuple[Array, Ints, Array]:
+    """From SAM, reads of one name are one fragment. The later ones become molecules of their own.
+
+    Mates have the sum of their starts in common, and so come in the same turn.
+    """
+    seconds = np.add.reduceat(ends["mate"], offsets[:-1])
+    if max(seconds.max(), (np.diff(offsets) - seconds).max()) <= 1:
+        return ends, offsets, np.empty((2, 0), np.int64)
+    ends = _sorted(ends, "mate", "starts", "score", "place", "row")
+    keys, runs = ends["key"][:, 0], _runs(ends, "mate")
+    turns = np.arange(len(ends)) - np.repeat(runs[:-1], np.diff(runs))
+    later = np.flatnonzero(turns)
+    keys[later] = mix(keys[later] + mix(turns[later]))
+    parted = np.stack([ends["row"][later], keys[later].view(np.int64)])
+    ends = _sorted(ends)
+    return ends, _runs(ends), parted
+
+
+def _join_ends(ends: Array, offsets: Ints) -> Array:
+    firsts, is_pair = offsets[:-1], np.diff(offsets) > 1
+    molecules = np.empty(len(firsts), _MOLECULE)
+    molecules["key"][:, 0] = mix(np.minimum.reduceat(ends["place"], firsts))
+    molecules["molecule"] = ends["key"][firsts, 0].view(np.int64)
+    molecules["kind"] = np.where(is_pair, PAIR, SINGLE)
+    molecules["other"] = np.maximum.reduceat(ends["place"], firsts)
+    molecules["score"] = np.add.reduceat(ends["score"], firsts)
+    both = molecules.take(np.concatenate([np.arange(len(firsts)), np.flatnonzero(is_pair)]))
+    marks = both[len(firsts) :]
+    marks["key"][:, 0], marks["kind"] = mix(marks["other"]), MARK
+    return both
+
+
+def _copies(molecules: Array, offsets: Ints) -> Ints:
+    """All but the best of those with the same places, and single reads where a pair ends."""
+    sizes, kinds = np.diff(offsets), molecules["kind"]
+    is_beaten = (kinds == SINGLE) & np.repeat(np.maximum.reduceat(kinds, offsets[:-1]) > 0, sizes)
+    may_stay = (kinds != MARK) & ~is_beaten
+    is_crowded = np.repeat(np.add.reduceat(may_stay, offsets[:-1]) > 1, sizes)
+    rivals = _sorted(molecules[may_stay & is_crowded], "other", "score", "molecule")
+    worse = np.delete(rivals["molecule"], _runs(rivals, "other")[1:] - 1)
+    return np.concatenate([molecules["molecule"][is_beaten], worse])
+
+
+def _sorted(records: Array, *fields: str) -> Array:
+    """By the key, and then by these fields."""
+    return records.take(
+        np.lexsort([*(records[name] for name in fields[::-1]), records["key"][:, 0]])
+    )
+
+
+def _runs(records: Array, *fields: str) -> Ints:
+    """The offsets of the runs of records with the same key and fields."""
+    is_border = np.zeros(len(records) + 1, np.bool_)
+    is_border[[0, -1]] = True
+    for values in records["key"][:, 0], *(records[name] for name in fields):
+        is_border[1:-1] |= values[1:] != values[:-1]
+    return np.flatnonzero(is_border)
+
+
 def _in_sample(batch: pa.RecordBatch, keys: Array) -> Array:
     return keys ^ per_text(batch["sample"], hash_text) if "sample" in batch.schema.names else keys
 
@@ -112,9 +159,8 @@ def _molecules(batch: pa.RecordBatch) -> Array:
     return _in_sample(batch, fragment_keys(batch).view(np.int64))
 
 
-def _ends(numbered_batch: tuple[int, pa.RecordBatch], label: str) -> pa.RecordBatch:
+def _ends(first: int, batch: pa.RecordBatch, label: str) -> Array:
     """For each mapped read, a hash of the sample, sequence, strand and position of its 5' end."""
-    first, batch = numbered_batch
     flags, starts = integers(batch["flag"]), integers(batch["start"])
     cigars = cigars_of(batch, label)
     left, right = clipped_lengths(cigars)
@@ -126,7 +172,11 @@ def _ends(numbered_batch: tuple[int, pa.RecordBatch], label: str) -> pa.RecordBa
     if "quality" in batch.schema.names:
         scores = quality_sums(as_text(batch["quality"]), LEAST_SCORED_QUALITY)
     kept = (flags & NOT_AN_END == 0) & (starts > 0)
-    mates = (flags & sam_flags.SECOND_MATE).astype(np.int64)
+    mates = flags & sam_flags.SECOND_MATE > 0
     both = starts + integers(batch["mate_start"]) if "mate_start" in batch.schema.names else starts
-    columns = first + np.arange(len(batch)), _molecules(batch), mates, both, places, scores
-    return pa.record_batch([from_numbers(column[kept]) for column in columns], _ENDS)
+    records = np.empty(np.count_nonzero(kept), _END)
+    records["key"][:, 0] = _molecules(batch).view(np.uint64)[kept]
+    values = {"mate": mates, "starts": both, "place": places, "score": scores}
+    for name, column in {"row": first + np.arange(len(batch)), **values}.items():
+        records[name] = column[kept]
+    return records

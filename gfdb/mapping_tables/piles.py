@@ -207,9 +207,16 @@ class Pile:
         return scratch("events", points + 2 * pieces, np.int64)
 
     def _tally(self, span: range, rows: int) -> Array:
-        counts = scratch("counts", rows * (len(span) + 1), np.int32).reshape(rows, -1)
-        counts.fill(0)
-        tally(self._events.take(span).view(np.int64), span.start, counts)
+        def tallied(events: Array, purpose: str) -> Array:
+            counts = scratch(purpose, rows * (len(span) + 1), np.int32).reshape(rows, -1)
+            counts.fill(0)
+            tally(events.view(np.int64), span.start, counts)
+            return counts
+
+        pieces = self._events.pieces(span)
+        counts = tallied(next(pieces), "counts")
+        for events in pieces:
+            counts += tallied(events, "more_counts")
         return counts
 
 

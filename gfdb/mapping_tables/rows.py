@@ -64,6 +64,11 @@ def fragment_keys(batch: pa.RecordBatch) -> Array:
     keys = integers(batch["fragment"])
     if "lane" in batch.schema.names:
         keys = keys + per_text(batch["lane"], hash_text)
+    return mix(keys)
+
+
+def mix(keys: Array) -> Array:
+    """Spread 64-bit keys evenly. Distinct ones stay distinct."""
     mixed: Array = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed ^= mixed >> np.uint64(32)
     return mixed

@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 MOST_HELD_BYTES = 384 * MEGABYTE
 FRAGMENT_BITS = 10
 RECORDS_PER_STEP = 1 << 16
+RECORDS_PER_PIECE = 1 << 22
 WINDOW_BITS, WIDEST_WINDOW_BITS, FEW_WINDOWS_BITS = 16, 18, 12
 
 
@@ -66,3 +67,7 @@ class ByWindow(_Shuffle):
     def take(self, window: range) -> Array:
         number = window.start >> self.window_bits
         return np.asarray(self._partitions.take(range(number, number + 1))[0])
+
+    def pieces(self, window: range) -> Iterator[Array]:
+        """As `take`, some at a time: all the reads of an amplicon or a virus are in one window."""
+        return self._partitions.pieces(window.start >> self.window_bits, RECORDS_PER_PIECE)

@@ -5,17 +5,17 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.errors import StoreError
 from gfdb.core.executor import parallel_map
-from gfdb.core.memory import default_budget, empty
+from gfdb.core.memory import Claim, default_budget, empty
 from gfdb.core.table import Table
+from gfdb.core.temporary import spill_errors, temporary_folder
 from gfdb.kernels.arrays import Array
 
 LARGEST_TRANSFER = 1 << 30  # one system call moves less than 2 GiB
@@ -30,9 +30,9 @@ class SpillFile:
 
     def append(self, data: Any) -> int:
         """Write a buffer, and return where it starts."""
-        with self._lock, _reporting():
+        with self._lock, spill_errors():
             if self._file is None:
-                self._file = tempfile.TemporaryFile(prefix="gfdb-")  # noqa: SIM115
+                self._file = tempfile.TemporaryFile(dir=temporary_folder())  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
             start = self._file.tell()
             self._file.write(data)
@@ -46,31 +46,34 @@ class SpillFile:
             os.preadv(self._file.fileno(), [data[at : at + LARGEST_TRANSFER].data], start + at)
 
 
-@contextmanager
-def _reporting() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(
-            f"cannot spill to {tempfile.gettempdir()}: {error.strerror}. "
-            "Set TMPDIR to a folder with more room."
-        ) from None
-
-
 Stored = Callable[[list[str]], pa.RecordBatch]
 
 
 class Shelf:
-    """Holds batches, and gives back a function that loads each."""
+    """Holds batches, and gives back a function that loads each.
+
+    All shelves together keep an eighth of the budget in memory.
+    """
 
     def __init__(self) -> None:
-        self._room = default_budget() // 8
+        self._claim, self._held = Claim("shelf"), 0
         self._file = SpillFile()
+        self._is_full = False  # for good, since a small slice may pin a large batch
 
     def put(self, batch: pa.RecordBatch) -> Stored:
-        self._room -= batch.nbytes
-        if self._room >= 0:
-            return lambda columns: batch
+        size = batch.nbytes
+        self._is_full = self._is_full or Claim.total("shelf") + size > default_budget() // 8
+        if self._is_full:
+            return self._spill(batch)
+        self._held += size
+        self._claim.hold(self._held)
+        return partial(self._kept, batch)
+
+    def _kept(self, batch: pa.RecordBatch, columns: list[str]) -> pa.RecordBatch:
+        """A method, so that the shelf's claim lasts as long as its batches."""
+        return batch
+
+    def _spill(self, batch: pa.RecordBatch) -> Stored:
         sink = pa.BufferOutputStream()
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
