@@ -38,6 +38,7 @@ JOBS = [
     "networks",
     "centers",
     "shapes",
+    "out_of_core",
 ]
 
 

@@ -27,10 +27,16 @@ from benchmarks.inputs import large_genome, made
 
 CAP_MEGABYTES, MOST_GROWTH = 2048, 12
 DEPTH_PER_GIGABYTE = 9.52
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25
 GENES = """
     SELECT 'chr1' AS chrom, range + 1 AS start, range + 1000 AS stop, 'gene' || range AS name
     FROM range(0, 50_000_000, 2500)
+"""
+NESTED = """
+    SELECT depth, count(*) AS positions FROM depth((
+        SELECT fragment, flag, chrom, start, stop, cigar, mate_chrom, mate_start
+        FROM mappings WHERE mapq >= 30
+    ), '../genome.fa') GROUP BY depth
 """
 
 
@@ -67,11 +73,11 @@ JOBS = [
     ),
     Job(
         "SQL: ORDER BY",
-        _sql("SELECT start, name, mate, sequence FROM mappings ORDER BY start, name, mate"),
+        _sql("SELECT start, stop, name, mate, cigar FROM mappings ORDER BY start, name, mate"),
         "ordered",
         is_ordered=True,
     ),
-    Job("SQL: nested calls", _sql("FROM kmer_spectrum(count_kmers(reads, k := 21))"), "spectrum"),
+    Job("SQL: nested calls", _sql(NESTED), "nested"),
 ]
 KEPT = "reads", "mappings"  # for later jobs
 

@@ -65,7 +65,7 @@ def count_kmers(
         min_count: Drop the k-mers that are rarer than this.
         canonical: Count both strands as one. Without it the column is `stranded_kmer`.
         memory: How much k-mer data to hold before spilling to disk, such as `4GB`. By default,
-            half of the machine's memory.
+            and at most, half of the memory that the process may use.
 
     Example:
         count_kmers(reads, k=21, min_count=2)

@@ -137,18 +137,20 @@ def _copies(molecules: Array, offsets: Ints) -> Ints:
 
 def _sorted(records: Array, *fields: str) -> Array:
     """By the key, and then by these fields."""
-    return records.take(
-        np.lexsort([*(records[name] for name in fields[::-1]), records["key"][:, 0]])
-    )
+    return records.take(np.lexsort(_columns(records, fields)[::-1]))
 
 
 def _runs(records: Array, *fields: str) -> Ints:
     """The offsets of the runs of records with the same key and fields."""
     is_border = np.zeros(len(records) + 1, np.bool_)
     is_border[[0, -1]] = True
-    for values in records["key"][:, 0], *(records[name] for name in fields):
+    for values in _columns(records, fields):
         is_border[1:-1] |= values[1:] != values[:-1]
     return np.flatnonzero(is_border)
+
+
+def _columns(records: Array, fields: tuple[str, ...]) -> list[Array]:
+    return [records["key"][:, 0], *(records[name] for name in fields)]
 
 
 def _in_sample(batch: pa.RecordBatch, keys: Array) -> Array:
