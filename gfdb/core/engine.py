@@ -47,6 +47,8 @@ class Engine:
         import duckdb  # late, as many jobs never make a query
 
         self._limit = default_budget() * 3 // 4  # its pool is not all that DuckDB takes
+        self._threads = thread_count()
+        self._running: list[Claim] = []
         self.connection = duckdb.connect(
             config={
                 **self._settings(),
@@ -63,16 +65,27 @@ class Engine:
         self._loading = threading.Lock()
 
     def _settings(self) -> dict[str, Any]:
-        threads = min(thread_count(), max(self._limit // LEAST_BYTES_PER_THREAD, 1))
+        threads = min(self._threads, max(self._limit // LEAST_BYTES_PER_THREAD, 1))
         return {"threads": threads, "memory_limit": f"{self._limit}B"}
 
     def make_room(self) -> None:
-        """Keep to the memory that other queries and holders leave. Only between queries."""
+        """Keep to the memory that other queries and holders leave, unless one of its own runs."""
         share = max(min(unclaimed(), default_budget() * 3 // 4), default_budget() // 4)
-        if share != self._limit:
+        if share != self._limit and not self._running:
             self._limit = share
             for name, value in self._settings().items():
                 self.connection.cursor().execute(f"SET GLOBAL {name} = '{value}'")
+
+    @contextmanager
+    def _claiming(self) -> Iterator[None]:
+        claim = Claim("query")
+        claim.hold(0 if self._running else self._limit)
+        self._running.append(claim)
+        try:
+            yield
+        finally:
+            self._running.remove(claim)
+            claim.hold(0)
 
     def load_macros(self, names: set[str]) -> None:
         with self._loading:
@@ -131,9 +144,7 @@ class Engine:
         ]
 
         def batches() -> Batches:
-            claim = Claim("query")
-            claim.hold(self._limit)
-            with self.reporting(kind):
+            with self._claiming(), self.reporting(kind):
                 for batch in _batches_of(relation):
                     try:
                         yield batch.rename_columns(names).cast(table.schema)

@@ -33,15 +33,15 @@ def write_parquet(table: Table, path: Path, provenance: Provenance) -> int:
     groups = parallel_map(encode_row_group, _row_groups(table.batches()))
     with path.open("xb") as file:
         file.write(MAGIC)
-        written, group = [], None
+        written, rows, group = [], 0, None
         for group in groups:
             start = file.tell()
             file.writelines(group.pieces)
-            written.append(_placed(group, start))
+            written.append(thrift.encode(_placed(group, start)))  # a small part of its dicts' size
+            rows += group.metadata[GROUP_ROWS][1]
             if hasattr(os, "posix_fadvise"):
                 # Starts the disk on these pages now, so that the commit's sync finds little to do.
                 os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
-        rows: int = sum(metadata[GROUP_ROWS][1] for metadata in written)
         entries = [
             {1: (BINARY, key.encode()), 2: (BINARY, value.encode())}
             for key, value in footer_entries(table, provenance, file.tell()).items()

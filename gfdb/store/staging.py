@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ from types import MappingProxyType
 
 from gfdb.core.errors import StoreError
 from gfdb.core.paths import S3Path, storage
+from gfdb.core.temporary import temporary_folder
 
 STAGE_PREFIX = ".gfdb-staging-"
 ABANDONED_SECONDS = 7 * 24 * 3600  # in S3 no lock tells whether a stage's run is alive
@@ -49,7 +49,7 @@ def staging(target: Path, shared: bool = False) -> Iterator[Path]:
     real = target.resolve()
     if isinstance(real, S3Path):
         beside = real.parent if real.parts[2:] else real
-        stage = _in_s3(beside) if shared else _on_disk(Path(tempfile.gettempdir()))
+        stage = _in_s3(beside) if shared else _on_disk(temporary_folder())
     else:  # a rename cannot leave its file system
         stage = _on_disk(real if real.is_mount() else real.parent)
     try:

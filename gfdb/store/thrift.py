@@ -1,7 +1,8 @@
 """Thrift's compact protocol, as much of it as Parquet's page headers and footers use.
 
 A struct is a dict from field number to (type, value), and a list is (element type, values), so
-that whatever is read can be written back without knowing its meaning.
+that whatever is read can be written back without knowing its meaning. A struct that is
+encoded already may stand for itself.
 """
 
 from typing import Any
@@ -51,7 +52,7 @@ def encode(struct: Struct) -> bytearray:
 def _write(encoded: bytearray, kind: int, value: Any) -> None:
     if INT16 <= kind <= INT64:
         _write_varint(encoded, (value << 1) ^ (value >> 63))
-    elif kind == STRUCT:
+    elif kind == STRUCT and isinstance(value, dict):
         before = 0
         for number, (kind, field) in sorted(value.items()):
             is_near = number - before < 16
