@@ -77,7 +77,7 @@ def _evaluation(prefix: Path, expected: Quality, whose: str) -> str:
     """dnadiff files a break as a misjoin or a gap by chance, so all are compared, by place."""
     contigs, reference = prefix.with_suffix(".long.fa"), prefix.with_name("genome.fa")
     summary, problems, _ = gfdb.evaluate_assembly(contigs, reference=reference)
-    covered, identity, *counts = summary["fraction_covered", "identity", "snps", "indel_bases"].row(
+    covered, identity, *counts = summary["covered_fraction", "identity", "snps", "indel_bases"].row(
         0
     )
     ours = problems.filter(pl.col("type") != "collapsed repeat")["chrom", "start", "stop"].rows()

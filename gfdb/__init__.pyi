@@ -33,10 +33,10 @@ def adjacency(correlations: Any, *, power: float | None = None, threshold: float
     """Turn correlations into the edges of a network, softly by a power or by a hard threshold."""
 
 @overload
-def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, best: int | None = None, cigar: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, top: int | None = None, cigar: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find the best alignment of each pair of a query and a target."""
 @overload
-def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, best: int | None = None, cigar: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def align(queries: Any, targets: Any, *, mode: Literal['global', 'semiglobal', 'overlap', 'local'] = 'global', pairing: Any = 'all', match: int | None = None, mismatch: int | None = None, gap_open: int | None = None, gap_extend: int | None = None, matrix: Any | None = None, band: int | None = None, both_strands: bool = False, min_score: int | None = None, top: int | None = None, cigar: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Find the best alignment of each pair of a query and a target."""
 
 @overload
@@ -70,10 +70,10 @@ def ancestral_states(tree: Any, alignment: Any, *, costs: Any | None = None, gap
     """Give each node's sequence in a cheapest history, and the changes on each branch."""
 
 @overload
-def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] = (), min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] | None = None, min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Assemble each sample's reads into contigs, the longest first."""
 @overload
-def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] = (), min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] | None = None, min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Assemble each sample's reads into contigs, the longest first."""
 
 @overload
@@ -152,10 +152,10 @@ class _choose_clusters_LazyFrame(NamedTuple):
     scores: LazyFrame
     choices: LazyFrame
 @overload
-def choose_clusters(points: Any, *, max_k: int = 10, method: Literal['auto', 'kmeans', 'kmedoids', 'gaussian_mixture'] = 'auto', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', replicates: int = 10, restarts: int = 4, max_items: int = 5000, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _choose_clusters_DataFrame:
+def choose_clusters(points: Any, *, max_k: int = 10, method: Literal['kmeans', 'kmedoids', 'gaussian_mixture'] | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', replicates: int = 10, restarts: int = 4, max_items: int = 5000, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _choose_clusters_DataFrame:
     """Cluster with each k from 1 up, and score each, to show how many clusters there are."""
 @overload
-def choose_clusters(points: Any, *, max_k: int = 10, method: Literal['auto', 'kmeans', 'kmedoids', 'gaussian_mixture'] = 'auto', metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', replicates: int = 10, restarts: int = 4, max_items: int = 5000, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _choose_clusters_LazyFrame:
+def choose_clusters(points: Any, *, max_k: int = 10, method: Literal['kmeans', 'kmedoids', 'gaussian_mixture'] | None = None, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', replicates: int = 10, restarts: int = 4, max_items: int = 5000, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> _choose_clusters_LazyFrame:
     """Cluster with each k from 1 up, and score each, to show how many clusters there are."""
 
 @overload
@@ -479,10 +479,10 @@ def expected_errors(quality: Any) -> Any:
     """The sum of a read's error probabilities."""
 
 @overload
-def filter_matrix(matrix: Any, *, min_features: int = 1, max_features: int | None = None, min_total: float | None = None, max_total: float | None = None, pattern: str | None = None, max_share: float | None = None, min_samples: int = 1, min_feature_total: float | None = None, max_missing: float = 1, min_value: float | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def filter_matrix(matrix: Any, *, min_features: int = 1, max_features: int | None = None, min_total: float | None = None, max_total: float | None = None, pattern: str | None = None, max_fraction: float | None = None, min_samples: int = 1, min_feature_total: float | None = None, max_missing: float = 1, min_value: float | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Drop poor samples, and then the features that are rare in those that are left."""
 @overload
-def filter_matrix(matrix: Any, *, min_features: int = 1, max_features: int | None = None, min_total: float | None = None, max_total: float | None = None, pattern: str | None = None, max_share: float | None = None, min_samples: int = 1, min_feature_total: float | None = None, max_missing: float = 1, min_value: float | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def filter_matrix(matrix: Any, *, min_features: int = 1, max_features: int | None = None, min_total: float | None = None, max_total: float | None = None, pattern: str | None = None, max_fraction: float | None = None, min_samples: int = 1, min_feature_total: float | None = None, max_missing: float = 1, min_value: float | None = None, rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Drop poor samples, and then the features that are rare in those that are left."""
 
 @overload
@@ -500,10 +500,10 @@ def find_overlaps(reads: Any, *, min_overlap: int | None = None, both_strands: b
     """Find the reads of each sample that overlap, as edges from `a` to `b`."""
 
 @overload
-def find_repeats(sequences: Any, *, min_length: int = 20, kind: Literal['both', 'tandem', 'interspersed'] = 'both', both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def find_repeats(sequences: Any, *, min_length: int = 20, type: Literal['tandem', 'interspersed'] | None = None, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find each sample's exact repeats, tandem and interspersed, at their full lengths."""
 @overload
-def find_repeats(sequences: Any, *, min_length: int = 20, kind: Literal['both', 'tandem', 'interspersed'] = 'both', both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def find_repeats(sequences: Any, *, min_length: int = 20, type: Literal['tandem', 'interspersed'] | None = None, both_strands: bool = True, alphabet: Literal['dna', 'text'] | None = None, max_matches: int = 50000000, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Find each sample's exact repeats, tandem and interspersed, at their full lengths."""
 
 @overload
@@ -1103,10 +1103,10 @@ def mutate(sequences: Any, *, substitution_rate: float = 0.001, indel_rate: floa
     """Give sequences random substitutions and indels, and list those as variants."""
 
 @overload
-def nearest_neighbors(points: Any, *, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', method: Literal['auto', 'exact', 'approximate'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def nearest_neighbors(points: Any, *, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', method: Literal['exact', 'approximate'] | None = None, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Give each item's nearest others, as the edges of a graph."""
 @overload
-def nearest_neighbors(points: Any, *, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', method: Literal['auto', 'exact', 'approximate'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def nearest_neighbors(points: Any, *, neighbors: int = 15, metric: Literal['euclidean', 'manhattan', 'cosine', 'correlation', 'spearman', 'bray_curtis', 'jaccard', 'aitchison', 'js', 'sqrt_js'] = 'euclidean', method: Literal['exact', 'approximate'] | None = None, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Give each item's nearest others, as the edges of a graph."""
 
 @overload
@@ -1202,10 +1202,10 @@ class _pca_LazyFrame(NamedTuple):
     loadings: LazyFrame
     variance: LazyFrame
 @overload
-def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Literal['auto', 'exact', 'truncated'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _pca_DataFrame:
+def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Literal['exact', 'truncated'] | None = None, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> _pca_DataFrame:
     """Find the principal components of a matrix."""
 @overload
-def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Literal['auto', 'exact', 'truncated'] = 'auto', by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _pca_LazyFrame:
+def pca(matrix: Any, *, components: int = 2, scale: bool = False, method: Literal['exact', 'truncated'] | None = None, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> _pca_LazyFrame:
     """Find the principal components of a matrix."""
 
 class _pcoa_DataFrame(NamedTuple):
@@ -1267,10 +1267,10 @@ def quality_by_position(reads: Any, *, out: _Path, overwrite: bool = False, thre
     """Give the mean and percentiles of the Phred scores at each position, per sample and mate."""
 
 @overload
-def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', fragment_length: int = 200, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', insert_size: int = 200, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Estimate each transcript's fragments and TPM in each sample, zeros included."""
 @overload
-def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', fragment_length: int = 200, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def quantify(reads: Any, transcripts: Any, *, index: Any | None = None, stranded: Literal['no', 'forward', 'reverse'] = 'no', insert_size: int = 200, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Estimate each transcript's fragments and TPM in each sample, zeros included."""
 
 @overload
@@ -1314,10 +1314,10 @@ def read_fasta(source: _Path | Sequence[_Path], *, sample: str | None = None, ou
     """Read FASTA files as a sequences table."""
 
 @overload
-def read_fastq(source: _Path | Sequence[_Path] = (), *, sheet: _Path | None = None, sample: str | None = None, interleaved: bool | None = None, quality_encoding: Literal['auto', 'phred33', 'phred64', 'solexa'] = 'auto', out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def read_fastq(source: _Path | Sequence[_Path] = (), *, sheet: _Path | None = None, sample: str | None = None, interleaved: bool | None = None, quality_encoding: Literal['phred33', 'phred64', 'solexa'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read FASTQ files as a reads table."""
 @overload
-def read_fastq(source: _Path | Sequence[_Path] = (), *, sheet: _Path | None = None, sample: str | None = None, interleaved: bool | None = None, quality_encoding: Literal['auto', 'phred33', 'phred64', 'solexa'] = 'auto', out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def read_fastq(source: _Path | Sequence[_Path] = (), *, sheet: _Path | None = None, sample: str | None = None, interleaved: bool | None = None, quality_encoding: Literal['phred33', 'phred64', 'solexa'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Read FASTQ files as a reads table."""
 
 @overload
@@ -1451,10 +1451,10 @@ def screen(samples: Any, references: Any, *, k: int | None = None, min_count: in
     """Give how much of each reference each sample contains: its species, and its contaminants."""
 
 @overload
-def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, best: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, top: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Find the local alignments of each query in a database, best first, as BLAST does."""
 @overload
-def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, best: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, top: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Find the local alignments of each query in a database, best first, as BLAST does."""
 
 @overload
@@ -1504,10 +1504,10 @@ def shortest_paths(edges: Any, *, source: str | Sequence[str] | None = None, tar
     """Give the `distance` from `a` to `b` along the shortest path, and that path."""
 
 @overload
-def significant_components(matrix: Any, *, components: int | None = None, scale: bool = False, permutations: int = 99, alpha: float = 0.05, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def significant_components(matrix: Any, *, components: int | None = None, scale: bool = False, replicates: int = 100, alpha: float = 0.05, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Test each principal component against those of the matrix with every feature shuffled."""
 @overload
-def significant_components(matrix: Any, *, components: int | None = None, scale: bool = False, permutations: int = 99, alpha: float = 0.05, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def significant_components(matrix: Any, *, components: int | None = None, scale: bool = False, replicates: int = 100, alpha: float = 0.05, by: Literal['sample', 'feature'] = 'sample', rows: Literal['samples', 'features'] | None = None, columns: str | Sequence[str] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Test each principal component against those of the matrix with every feature shuffled."""
 
 class _simplify_graph_DataFrame(NamedTuple):
@@ -1660,10 +1660,10 @@ def tree_distances(tree: Any, *, out: _Path, overwrite: bool = False, threads: i
     """Give the length of the path between each two leaves of a tree."""
 
 @overload
-def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] = (), min_length: int = 20, min_overlap: int = 3, max_error_rate: float = 0.1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] | None = None, min_length: int = 20, min_overlap: int = 3, max_error_rate: float = 0.1, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Cut poor bases, then adapters, from the 3' end of reads, and drop those left too short."""
 @overload
-def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] = (), min_length: int = 20, min_overlap: int = 3, max_error_rate: float = 0.1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def trim_reads(reads: Any, *, quality: int = 20, adapters: str | Sequence[str] | None = None, min_length: int = 20, min_overlap: int = 3, max_error_rate: float = 0.1, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Cut poor bases, then adapters, from the 3' end of reads, and drop those left too short."""
 
 @overload
@@ -1745,8 +1745,8 @@ def wide_matrix(matrix: Any, *, by: Literal['sample', 'feature'] = 'sample', row
     """Turn a matrix into a wide table, with a row for each sample or each feature."""
 
 @overload
-def word_counts(lines: Any, *, keep_case: bool = False, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def word_counts(lines: Any, *, ignore_case: bool = True, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
     """Count the words in each line of a text, as a matrix with the lines as samples."""
 @overload
-def word_counts(lines: Any, *, keep_case: bool = False, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def word_counts(lines: Any, *, ignore_case: bool = True, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
     """Count the words in each line of a text, as a matrix with the lines as samples."""

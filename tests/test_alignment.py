@@ -286,7 +286,7 @@ def test_pairings_strands_and_filters():
     targets = pl.concat([sequences(*genes, sample="x"), sequences(*genes[::-1], sample="y")])
     local = {"mode": "local", "both_strands": True}
     assert len(gfdb.align(queries, targets)) == 18
-    best = gfdb.align(queries, targets, best=1, **local)
+    best = gfdb.align(queries, targets, top=1, **local)
     assert best[
         "query", "target", "target_sample", "strand", "query_start", "query_stop", "cigar"
     ].rows() == [

@@ -177,7 +177,7 @@ def test_real_amplicons(shared):
     folder = shared / "data/sarscov2-illumina"
     contigs = gfdb.assemble(folder / "*.fastq.gz")
     [row] = gfdb.evaluate_assembly(contigs, folder / "NC_045512.2.fasta").summary.rows(named=True)
-    assert row["fraction_covered"] >= 0.9356  # MEGAHIT's
+    assert row["covered_fraction"] >= 0.9356  # MEGAHIT's
     assert row["misjoins"] == 0
 
 

@@ -21,10 +21,10 @@ def test_statistics():
     assert gfdb.assembly_stats(contigs, genome_size=500, min_length=2).row(0, named=True) == {
         "sample": "sample",
         "contigs": 6,
-        "total_length": 290,
+        "bases": 290,
         "mean_length": 290 / 6,
         "median_length": 45,
-        "longest": 80,
+        "max_length": 80,
         "n50": 70,
         "l50": 2,
         "ng50": 30,
@@ -48,7 +48,7 @@ def test_a_faulty_assembly_agrees_with_dnadiff(here):
     ]
     figures, problems = evaluated(*contigs, reference=REFERENCE)
     report = dnadiff(REFERENCE, sequences(*contigs))
-    for side, name in enumerate(["fraction_covered", "fraction_aligned"]):
+    for side, name in enumerate(["covered_fraction", "aligned_fraction"]):
         expected = report["AlignedBases"][side] / report["TotalBases"][side]
         assert figures[name] == pytest.approx(expected, abs=0.001)
     assert figures["identity"] == pytest.approx(report["AvgIdentity"][0] / 100, abs=1e-4)
@@ -70,7 +70,7 @@ def test_a_circle_may_start_anywhere_and_copies_are_duplication():
     figures, problems = evaluated(
         GENOME[5000:] + GENOME[:5000], *[PARTS[5]] * 2, reference=REFERENCE
     )
-    assert (figures["fraction_covered"], figures["identity"], problems) == (1, 1, [])
+    assert (figures["covered_fraction"], figures["identity"], problems) == (1, 1, [])
     assert figures["duplication"] == pytest.approx(73 / 63)
 
 
@@ -111,7 +111,7 @@ def test_reads_show_misjoins_collapses_and_what_is_missing():
 
     figures, problems = evaluated(PARTS[0] + PARTS[3], PARTS[1] + REPEAT + PARTS[2], reads=reads)
     assert figures["kmer_completeness"] == pytest.approx(41.5 / 61.5, abs=0.01)
-    assert figures["fraction_mapped"] == pytest.approx(43 / 63, abs=0.02)
+    assert figures["mapped_fraction"] == pytest.approx(43 / 63, abs=0.02)
     assert {(chrom, kind) for chrom, *_, kind in problems} == {
         ("s0", "unspanned"),
         ("s1", "high depth"),
@@ -131,13 +131,13 @@ def test_core_genes(as_protein):
     result = gfdb.evaluate_assembly(contigs, genes=core)
     assert result.summary.rows() == [("sample", 1 / 3)]
     assert result.genes["copies"].to_list() == [2, 0, 0]
-    assert result.genes["fraction_aligned"].to_list() == pytest.approx([1, 0.5, 0], abs=0.02)
+    assert result.genes["aligned_fraction"].to_list() == pytest.approx([1, 0.5, 0], abs=0.02)
 
 
 def test_samples_are_paired_by_name():
     both = sequences(*PARTS[:2], sample=["x", "y"])
-    assert gfdb.evaluate_assembly(both, both).summary["fraction_covered"].to_list() == [1, 1]
-    assert gfdb.evaluate_assembly(both, both[0]).summary["fraction_covered"].to_list() == [1, 0]
+    assert gfdb.evaluate_assembly(both, both).summary["covered_fraction"].to_list() == [1, 1]
+    assert gfdb.evaluate_assembly(both, both[0]).summary["covered_fraction"].to_list() == [1, 0]
     with pytest.raises(gfdb.TableError, match="none is 'z'"):
         gfdb.evaluate_assembly(both[0].with_columns(sample=pl.lit("z")), both)
     with pytest.raises(gfdb.OptionError, match="needs reference, reads or genes"):

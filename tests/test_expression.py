@@ -203,8 +203,8 @@ def test_a_large_mean_costs_the_variance_no_digits():
 
 def test_the_share_of_some_features_filters_samples():
     counts = {"sample": ["live", "dying"], "MT-CO1": [1, 6], "ACTB": [9, 4]}
-    assert gfdb.matrix_stats(counts, pattern="^MT-")["share"].to_list() == [0.6, 0.1]
-    assert set(gfdb.filter_matrix(counts, pattern="^MT-", max_share=0.2)["sample"]) == {"live"}
+    assert gfdb.matrix_stats(counts, pattern="^MT-")["fraction"].to_list() == [0.6, 0.1]
+    assert set(gfdb.filter_matrix(counts, pattern="^MT-", max_fraction=0.2)["sample"]) == {"live"}
     with pytest.raises(gfdb.TableError, match=r"no feature .* matches"):
         gfdb.matrix_stats(counts, pattern="^mt-")
     assert gfdb.filter_matrix(counts, min_total=99).is_empty()
@@ -267,7 +267,7 @@ def test_word_counts(here):
     expected = [("1", "the", 2), ("1", "whale", 2), ("3", "42", 1), ("3", "caf\xe9", 2)]
     assert gfdb.word_counts("a.txt").rows() == [*expected, ("3", "don't", 1), ("3", "stop", 1)]
     table = {"text": ["A b", None, "a"], "sample": ["x", "y", "x"]}
-    assert gfdb.word_counts(table, keep_case=True)["value"].to_list() == [1, 1, 1, 0]
+    assert gfdb.word_counts(table, ignore_case=False)["value"].to_list() == [1, 1, 1, 0]
 
 
 def test_the_passages_have_their_published_words(shared):

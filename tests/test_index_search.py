@@ -201,14 +201,14 @@ def naive_repeats(texts, alphabet, both_strands, least):
 
 
 @thorough
-@given(cases, st.integers(1, 6), st.booleans(), st.sampled_from(["both", "tandem", "interspersed"]))
+@given(cases, st.integers(1, 6), st.booleans(), st.sampled_from([None, "tandem", "interspersed"]))
 def test_find_repeats(case, least, both_strands, kind):
     alphabet, texts, _ = case
     found = gfdb.find_repeats(
-        table(texts), min_length=least, both_strands=both_strands, alphabet=alphabet, kind=kind
+        table(texts), min_length=least, both_strands=both_strands, alphabet=alphabet, type=kind
     )
     expected = naive_repeats(texts, alphabet, both_strands, least)
-    assert Counter(found.rows()) == Counter(row for row in expected if kind in ("both", row[4]))
+    assert Counter(found.rows()) == Counter(row for row in expected if kind in (None, row[4]))
 
 
 def test_long_runs_take_no_quadratic_time(monkeypatch):
@@ -225,8 +225,8 @@ def test_long_runs_take_no_quadratic_time(monkeypatch):
     [
         lambda text: gfdb.locate(text, "A", max_matches=1000),
         lambda text: gfdb.maximal_matches(text, text, min_length=1, max_matches=1000),
-        lambda text: gfdb.find_repeats(text, min_length=1, kind="tandem", max_matches=1000),
-        lambda text: gfdb.find_repeats(text, min_length=1, kind="interspersed"),
+        lambda text: gfdb.find_repeats(text, min_length=1, type="tandem", max_matches=1000),
+        lambda text: gfdb.find_repeats(text, min_length=1, type="interspersed"),
     ],
 )
 def test_too_many_matches_are_refused(call):

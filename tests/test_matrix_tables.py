@@ -73,6 +73,7 @@ def test_wide_tables_say_which_way_they_lie():
     ("frame", "message"),
     [
         ({"name": ["a"], "x": [1]}, "rows='features'"),
+        ({"a": ["x"], "b": ["y"], "distance": [1.0]}, "needs points.*kmedoids"),
         ({"item": ["a", "a"], "x": [1, 2]}, "repeated item: 'a'"),
         ({"item": ["a"], "x": [1], "kind": ["T"]}, "column kind does not hold numbers"),
         ({"item": ["a", "b"], "x": [1, None]}, "missing or infinite values .1., as at 'b', 'x'"),

@@ -242,7 +242,7 @@ def test_connectivity_of_a_complete_graph():
 def test_robustness_of_a_star_is_known():
     methods = ["random", "degree", "betweenness"]
     found = gfdb.robustness(frame((0, n) for n in range(1, 10)), method=methods, replicates=400)
-    random, *hubs = (part["largest"] for part in found.partition_by("method"))
+    random, *hubs = (part["largest_component"] for part in found.partition_by("method"))
     assert hubs[0].to_list() == hubs[1].to_list() == [10, *[1] * 9, 0]
     assert_allclose(random, [(10 - n) ** 2 / 10 + n / 10 * (n < 10) for n in range(11)], atol=0.4)
 
@@ -254,7 +254,7 @@ def test_robustness_equals_removing_nodes_one_by_one():
         expected.append(max(map(len, nx.connected_components(twin))))
         twin.remove_node(node)
     found = gfdb.robustness(edges, method="random", replicates=1, seed=7)
-    assert found["largest"].to_list() == [*expected, 0]
+    assert found["largest_component"].to_list() == [*expected, 0]
 
 
 def test_power_law_equals_igraph_and_finds_its_start():
@@ -331,7 +331,10 @@ def test_a_graph_without_edges(nodes):
     assert gfdb.neighborhood(edges, nodes="x").nodes.rows() == [("x", "x", 0)]
     assert len(gfdb.cliques(edges, min_size=1)) == count
     assert gfdb.connectivity(edges).connectivity.row(0) == (0, 0)
-    assert gfdb.robustness(edges, method="degree")["largest"].to_list() == [*[1] * count, 0]
+    assert gfdb.robustness(edges, method="degree")["largest_component"].to_list() == [
+        *[1] * count,
+        0,
+    ]
 
 
 def test_each_sample_is_a_graph_of_its_own():

@@ -165,7 +165,7 @@ def test_groups_give_one_significant_component_fewer(form, groups):
 @pytest.mark.parametrize("form", [wide, long])
 def test_noise_has_uniform_p_values(form):
     tables = (form(grouped_counts(30, 8, groups=1, seed=seed)) for seed in range(40))
-    firsts = [gfdb.significant_components(one, permutations=9)["p_value"][0] for one in tables]
+    firsts = [gfdb.significant_components(one, replicates=9)["p_value"][0] for one in tables]
     assert np.mean(firsts) == pytest.approx(0.55, abs=0.12)
 
 

@@ -60,7 +60,7 @@ def test_every_planted_copy_is_one_hit_that_rescores(planted):
     exact = gfdb.search(genes, genome, evalue=1e-10, exact=True)
     assert best.remove(query="s2").equals(exact.remove(query="s2"))
     assert exact.filter(query="s2")["cigar"].to_list() == ["700M400D800M"]
-    assert gfdb.search(genes, genome, best=1).equals(
+    assert gfdb.search(genes, genome, top=1).equals(
         hits.unique("query", keep="first", maintain_order=True)
     )
 

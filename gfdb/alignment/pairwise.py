@@ -36,7 +36,7 @@ def align(
     band: Natural | None = None,
     both_strands: bool = False,
     min_score: int | None = None,
-    best: Count | None = None,
+    top: Count | None = None,
     cigar: bool = True,
 ) -> Table:
     """Find the best alignment of each pair of a query and a target.
@@ -61,8 +61,9 @@ def align(
             with the columns `a`, `b` and `score`.
         band: How far an alignment may stray from the main diagonal.
         both_strands: Take the better of the query and its reverse complement; U counts as T.
+            It is off, since the letters need not be DNA.
         min_score: Drop the pairs that score less.
-        best: Keep only this many pairs of each query, best first.
+        top: Keep only this many pairs of each query, best first.
         cigar: Without it only scores are found, about twice as fast, and the positions are NULL.
 
     Example:
@@ -71,7 +72,7 @@ def align(
     scoring = choose_scoring(match, mismatch, gap_open, gap_extend, matrix)
     scoring = scoring.for_strands(both_strands)
     aligner = Aligner(scoring, mode, band)
-    stored = in_order(targets) if best else as_given(targets)
+    stored = in_order(targets) if top else as_given(targets)
     right = Side.of(stored, scoring)
     pieces = paired(named(queries), stored, pairing)
 
@@ -79,9 +80,9 @@ def align(
         for rows, pairs in pieces():
             left = Side.of(rows, scoring, both_strands)
             check_band(aligner, left, right, pairs)
-            if both_strands or best or min_score is not None or not cigar:
+            if both_strands or top or min_score is not None or not cigar:
                 scores, turned = score_pairs(aligner, left, right, pairs)
-                kept = best_per_query(pairs[:, 0], scores, best) if best else np.arange(len(pairs))
+                kept = best_per_query(pairs[:, 0], scores, top) if top else np.arange(len(pairs))
                 kept = kept if min_score is None else kept[scores[kept] >= min_score]
                 pairs, scores = turned[kept], scores[kept]
             aligned = (

@@ -115,6 +115,7 @@ def alignment_score(
         matrix: The name of a substitution matrix, such as `BLOSUM62`, or the path of a table.
         band: How far an alignment may stray from the main diagonal.
         both_strands: Take the better of the query and its reverse complement; U counts as T.
+            It is off, since the letters need not be DNA.
 
     Example:
         alignment_score('HEAGAWGHEE', 'PAWHEAE', mode='local', matrix='BLOSUM50')

@@ -64,7 +64,7 @@ def search(
     *,
     evalue: Annotated[float, Within(1e-300)] = 1e-3,
     exact: bool = False,
-    best: Count | None = None,
+    top: Count | None = None,
     alphabet: Alphabet | None = None,
 ) -> Table:
     """Find the local alignments of each query in a database, best first, as BLAST does.
@@ -79,7 +79,7 @@ def search(
         database: Sequences of the same alphabet. Both tables are held in memory.
         evalue: The most hits as good as one that a query may expect by chance.
         exact: Run Smith-Waterman on every pair instead: one hit for each pair and strand.
-        best: Keep only this many hits of each query.
+        top: Keep only this many hits of each query.
         alphabet: By default, told from the letters.
 
     Example:
@@ -118,9 +118,7 @@ def search(
             hits = hits.take(
                 np.lexsort((results[:, QUERY_START], results[:, TARGET_START], *hits.pairs.T))
             )
-            hits = hits.take(
-                best_per_query(hits.pairs[:, 0] % side.size, hits.aligned.scores, best)
-            )
+            hits = hits.take(best_per_query(hits.pairs[:, 0] % side.size, hits.aligned.scores, top))
             scores = hits.aligned.scores
             figures = (
                 method.statistics.bits(scores),

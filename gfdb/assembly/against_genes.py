@@ -13,7 +13,7 @@ from gfdb.sequence.bases import translate_dna
 
 GENES = pa.schema(
     {"sample": TEXT, "gene": TEXT, "found": pa.bool_(), "copies": pa.int64()}
-    | {"fraction_aligned": pa.float64(), "identity": pa.float64()}
+    | {"aligned_fraction": pa.float64(), "identity": pa.float64()}
 )
 EVALUE = 1e-10
 WHOLE = 0.9  # of a gene's length, in one alignment

@@ -52,8 +52,8 @@ def against_reads(rows: Table, contigs: Reference, reads: Table) -> Findings:
     problems = _disagreements(depths, spans, borders, int(reach))
     figures = {
         "kmer_completeness": _kmer_completeness(rows, reads),
-        "fraction_mapped": share(count(0, UNMAPPED), count(0)),
-        "fraction_proper": share(count(PROPER_PAIR), count(PAIRED)),
+        "mapped_fraction": share(count(0, UNMAPPED), count(0)),
+        "proper_fraction": share(count(PROPER_PAIR), count(PAIRED)),
         "disagreements": sum(len(starts) for starts, _ in problems.values()),
     }
     return Findings(figures, problems)

@@ -91,8 +91,8 @@ def against_reference(contigs: Reference, reference: Reference) -> Findings:
     problems[LONG_INDEL] = np.append(starts, long), np.append(stops, long + 1)
     edits, columns = (own.substitutions + own.indel_bases).sum(), own.columns.sum()
     figures = {
-        "fraction_covered": share(covered, size),
-        "fraction_aligned": share(aligned, borders[-1]),
+        "covered_fraction": share(covered, size),
+        "aligned_fraction": share(aligned, borders[-1]),
         "identity": share(columns - edits, columns),
         "misjoins": misjoins,
         "collapsed_repeats": len(collapsed[0]),

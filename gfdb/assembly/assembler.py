@@ -45,7 +45,7 @@ def assemble(
     reads: Queries,
     *,
     method: Literal["de_bruijn", "overlap", "greedy"] | None = None,
-    k: Ks = (),
+    k: Ks | None = None,
     min_count: Count = 2,
     min_overlap: Count | None = None,
     min_length: Natural | None = None,
@@ -61,7 +61,8 @@ def assemble(
             the default for long ones; or `greedy`, which joins the longest overlap first.
         k: For `de_bruijn`, the lengths of the k-mers. By default 23, 43 and 63, as far as they
             are within two thirds of a read; for the shortest reads, down to 15.
-        min_count: For `de_bruijn`, rarer k-mers are used only to go on from dead ends.
+        min_count: For `de_bruijn`, rarer k-mers are used only to go on from dead ends, since most
+            that occur once are errors.
         min_overlap: For the other methods, the fewest bases that reads must share.
         min_length: Drop shorter contigs. By default 200 for `de_bruijn`, and else none.
 
@@ -79,7 +80,7 @@ def assemble(
         is_long = (length > LONG_READ and not k) or min_overlap
         chosen = method or ("overlap" if is_long else "de_bruijn")
         if chosen == "de_bruijn":
-            ks = sorted(set(k)) or _usual_ks(length)
+            ks = sorted(set(k or ())) or _usual_ks(length)
             contigs = de_bruijn_contigs(sample.name, kept, ks, min_count, length)
             why = f"too few reads share a {ks[0]}-mer"
             if length < ks[0]:

@@ -22,15 +22,15 @@ from gfdb.mapping.reference import Reference, open_reference
 from gfdb.store.samples import for_each_sample, samples_of
 
 _FIGURES = {
-    "reference": dict.fromkeys(["fraction_covered", "fraction_aligned", "identity"], pa.float64())
+    "reference": dict.fromkeys(["covered_fraction", "aligned_fraction", "identity"], pa.float64())
     | dict.fromkeys(["misjoins", "collapsed_repeats"], pa.int64())
     | {"duplication": pa.float64()}
     | dict.fromkeys(["snps", "indels", "indel_bases", "long_indels"], pa.int64()),
     "reads": dict.fromkeys(
-        ["kmer_completeness", "fraction_mapped", "fraction_proper"], pa.float64()
+        ["kmer_completeness", "mapped_fraction", "proper_fraction"], pa.float64()
     )
     | {"disagreements": pa.int64()},
-    "genes": {"fraction_genes": pa.float64()},
+    "genes": {"gene_fraction": pa.float64()},
 }
 PROBLEMS = pa.schema(
     {"sample": TEXT, "chrom": TEXT, "start": pa.int64(), "stop": pa.int64(), "type": TEXT}
@@ -95,7 +95,7 @@ def evaluate_assembly(
             problems.append(_problem_rows(sample.name, held, checks))
         if core is not None:
             table = against_genes(sample.name, rows["sequence"].combine_chunks(), core)
-            figures["fraction_genes"], found = pc.mean(table["found"]).as_py(), table.to_batches()
+            figures["gene_fraction"], found = pc.mean(table["found"]).as_py(), table.to_batches()
         yield figures, problems, found
 
     results = list(for_each_sample(evaluate, samples, "evaluating"))

@@ -18,9 +18,9 @@ from gfdb.kernels.sequence.letters import total_gc
 from gfdb.store.samples import for_each_sample, samples_of
 
 STATISTICS = pa.schema(
-    {"sample": TEXT, "contigs": pa.int64(), "total_length": pa.int64()}
+    {"sample": TEXT, "contigs": pa.int64(), "bases": pa.int64()}
     | dict.fromkeys(["mean_length", "median_length"], pa.float64())
-    | dict.fromkeys(["longest", "n50", "l50", "ng50", "lg50"], pa.int64())
+    | dict.fromkeys(["max_length", "n50", "l50", "ng50", "lg50"], pa.int64())
     | dict.fromkeys(["completeness", "gc"], pa.float64())
 )
 
@@ -53,10 +53,10 @@ def assembly_stats(
         lengths = np.sort(np.concatenate(parts))[::-1]
         total = int(lengths.sum())
         row: dict[str, Any] = {"sample": sample.name, "contigs": len(lengths)}
-        row |= {"total_length": total, "gc": share(strong, strong + weak)}
+        row |= {"bases": total, "gc": share(strong, strong + weak)}
         if total:
             row |= {"mean_length": lengths.mean(), "median_length": np.median(lengths)}
-            row["longest"], (row["n50"], row["l50"]) = lengths[0], _halfway(lengths, total)
+            row["max_length"], (row["n50"], row["l50"]) = lengths[0], _halfway(lengths, total)
         if genome_size:
             row["ng50"], row["lg50"] = _halfway(lengths, genome_size)
             row["completeness"] = total / genome_size

@@ -73,7 +73,7 @@ def choose_clusters(
     points: DistancesOrPoints,
     *,
     max_k: Annotated[int, Within(2)] = 10,
-    method: Literal["auto", "kmeans", "kmedoids", "gaussian_mixture"] = "auto",
+    method: Literal["kmeans", "kmedoids", "gaussian_mixture"] | None = None,
     metric: Metric = "euclidean",
     replicates: Count = 10,
     restarts: Restarts = RESTARTS,
@@ -93,8 +93,9 @@ def choose_clusters(
     Args:
         points: A matrix, an embedding or distances. Only a metric that `kmeans` takes has a gap.
         max_k: The most clusters to try.
-        method: `auto` is `kmeans` where it can be used, and else `kmedoids`.
-        replicates: How many even spreads and subsets to cluster.
+        method: By default `kmeans` where it can be used, and else `kmedoids`.
+        replicates: How many even spreads and subsets to cluster; few, since each is clustered with
+            every k.
         max_items: With more items, silhouette, gap and stability are of a sample of this size.
         seed: Seeds the starts and the replicates.
 
@@ -104,12 +105,12 @@ def choose_clusters(
     loaded = load_items(points, by, rows, columns)
     if isinstance(loaded, Matrix) and metric in get_args(MeansMetric):
         items = Items.of(coordinates(loaded, metric), metric)
-    elif method in ("auto", "kmedoids"):
+    elif method in (None, "kmedoids"):
         items, method = Items(space_of(loaded, metric)), "kmedoids"
     else:
         metrics = ", ".join(get_args(MeansMetric))
         raise OptionError(f"{method} needs points, and a metric among {metrics}. Use kmedoids.")
-    sweep = Sweep(method, restarts, seed, loaded.label)
+    sweep = Sweep(method or "kmeans", restarts, seed, loaded.label)
     fits = sweep.fits(items, max_k)
     if len(fits) < max_k:
         log.info(f"{loaded.label} has distinct points for only {len(fits):,} clusters.")

@@ -43,7 +43,8 @@ def leiden(
     by itself.
 
     Args:
-        iterations: How often to run the method, each time from the last result.
+        iterations: How often to run the method, each time from the last result; few, since
+            each is a whole search, and later ones gain little.
         seed: Seeds the order of the nodes, and an approximate search for neighbours.
 
     Example:

@@ -83,6 +83,9 @@ def correlation(
 
     It is NULL where one of the two is constant.
 
+    Args:
+        by: Whether samples or features are the items; features, since genes are co-expressed.
+
     Example:
         correlation(counts)
     """

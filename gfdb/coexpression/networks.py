@@ -64,6 +64,7 @@ def adjacency(
         correlations: The table from `correlation`; or a matrix, to correlate.
         power: An edge's weight is the similarity to this power.
         threshold: Instead, there is an edge of weight 1 where the similarity is this or more.
+        by: Whether samples or features are the items; features, since genes are co-expressed.
 
     Example:
         adjacency(counts, power=6)

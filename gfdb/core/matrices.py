@@ -190,6 +190,11 @@ def _from_long(table: Table) -> Matrix:
 
 
 def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
+    if not (rows or columns) and {"a", "b", "distance"} <= set(table.columns):
+        raise TableError(
+            f"{table.label} holds distances, and this method needs points. pcoa gives points for "
+            "distances, and kmedoids clusters them as they are."
+        )
     axes = axis_columns(table)
     first = _name_column(table, bool(axes or columns))
     is_value = first in (columns or axes)

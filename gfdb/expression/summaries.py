@@ -43,8 +43,8 @@ def matrix_stats(
     """Describe each sample or each feature of a matrix.
 
     It gives the `total`, how many values are `detected` and `missing`, and the `mean` and
-    `variance`, which count the zeros. With a pattern, `share` is the part of the total that comes
-    from the features that match.
+    `variance`, which count the zeros. With a pattern, `fraction` is the part of the total that
+    comes from the features that match.
 
     Args:
         matrix: A matrix.
@@ -68,7 +68,7 @@ def matrix_stats(
     if pattern is not None:
         if by != "sample":
             raise OptionError("pattern describes samples, and does not go with by='feature'.")
-        stats["share"] = from_floats(_shares(values, pattern, tally.totals))
+        stats["fraction"] = from_floats(_shares(values, pattern, tally.totals))
     return Table.of(stats)
 
 
@@ -105,7 +105,7 @@ def filter_matrix(
     min_total: float | None = None,
     max_total: float | None = None,
     pattern: Pattern = None,
-    max_share: Fraction | None = None,
+    max_fraction: Fraction | None = None,
     min_samples: Natural = 1,
     min_feature_total: float | None = None,
     max_missing: Fraction = 1,
@@ -123,7 +123,7 @@ def filter_matrix(
         max_features: Keep samples with at most so many features detected.
         min_total: Keep samples whose values add up to at least this.
         max_total: Keep samples whose values add up to at most this.
-        max_share: Keep samples with at most this part of their total in the pattern's features.
+        max_fraction: Keep samples with at most this part of their total in the pattern's features.
         min_samples: Keep features that are detected in at least so many samples.
         min_feature_total: Keep features whose values add up to at least this.
         max_missing: Keep features that are missing in at most this part of the samples.
@@ -131,14 +131,16 @@ def filter_matrix(
     Example:
         filter_matrix(counts, min_features=36, min_samples=3)
     """
-    if (pattern is None) != (max_share is None):
-        raise OptionError("filter_matrix: pattern and max_share go together.")
+    if (pattern is None) != (max_fraction is None):
+        raise OptionError("filter_matrix: pattern and max_fraction go together.")
     values = finite(load_matrix(matrix, rows, columns))
     tally = tally_items(values, min_value)
     is_kept = _within(tally.detected, min_features, max_features)
     is_kept &= _within(tally.totals, min_total, max_total)
     if pattern is not None:
-        is_kept &= _within(np.nan_to_num(_shares(values, pattern, tally.totals)), None, max_share)
+        is_kept &= _within(
+            np.nan_to_num(_shares(values, pattern, tally.totals)), None, max_fraction
+        )
     items = np.flatnonzero(is_kept)
     tally = tally_features(values, items, min_value)
     is_kept = _within(tally.detected, min_samples) & _within(tally.totals, min_feature_total)

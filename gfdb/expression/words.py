@@ -23,7 +23,7 @@ _WORD = r"[\pL\pN][\pL\pN\pM]*(?:'[\pL\pN][\pL\pN\pM]*)*"
 
 
 @operation()
-def word_counts(lines: Lines, *, keep_case: bool = False) -> Table:
+def word_counts(lines: Lines, *, ignore_case: bool = True) -> Table:
     """Count the words in each line of a text, as a matrix with the lines as samples.
 
     A word is a run of letters and digits, with any apostrophes inside it. Lines are named by their
@@ -31,7 +31,7 @@ def word_counts(lines: Lines, *, keep_case: bool = False) -> Table:
 
     Args:
         lines: A text file, whose empty lines are skipped; or a table with a column `text`.
-        keep_case: Tell `Whale` from `whale`.
+        ignore_case: Whether `Whale` and `whale` are one word.
 
     Example:
         word_counts(notes)
@@ -48,7 +48,7 @@ def word_counts(lines: Lines, *, keep_case: bool = False) -> Table:
     blocks = (
         table["text"].slice(at, LINES_PER_BLOCK) for at in range(0, len(table), LINES_PER_BLOCK)
     )
-    parts = list(parallel_map(lambda block: _words(block, keep_case), blocks))
+    parts = list(parallel_map(lambda block: _words(block, ignore_case), blocks))
     if not any(len(words) for _, words in parts):
         raise TableError(f"{lines.label} holds no words.")
     words = coded(pa.concat_arrays([words.dictionary for _, words in parts]))
@@ -60,10 +60,10 @@ def word_counts(lines: Lines, *, keep_case: bool = False) -> Table:
     return matrix_table(Matrix(samples.names, words.names, counts))
 
 
-def _words(texts: pa.ChunkedArray, keep_case: bool) -> tuple[Array, pa.DictionaryArray]:
+def _words(texts: pa.ChunkedArray, ignore_case: bool) -> tuple[Array, pa.DictionaryArray]:
     """How many words each line has, and all the words."""
     import polars as pl
 
     plain = pl.Series(pc.replace_substring(texts.fill_null(""), "\u2019", "'")).str.normalize("NFC")
-    words = (plain if keep_case else plain.str.to_lowercase()).str.extract_all(_WORD).to_arrow()
+    words = (plain.str.to_lowercase() if ignore_case else plain).str.extract_all(_WORD).to_arrow()
     return np.asarray(pc.list_value_length(words)), words.flatten().dictionary_encode()

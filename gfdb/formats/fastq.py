@@ -34,7 +34,7 @@ def read_fastq(
     sheet: FilePath | None = None,
     sample: str | None = None,
     interleaved: bool | None = None,
-    quality_encoding: QualityEncoding = "auto",
+    quality_encoding: QualityEncoding | None = None,
 ) -> Table:
     """Read FASTQ files as a reads table.
 
@@ -47,7 +47,8 @@ def read_fastq(
             and `lane`. Only the files that it lists are read.
         sample: One sample name for all the files.
         interleaved: Whether a lone file holds pairs. By default its first names decide.
-        quality_encoding: How the file writes qualities. The table always has Phred+33.
+        quality_encoding: How the file writes qualities; by default, told from their range. The
+            table always has Phred+33.
 
     Example:
         read_fastq('run')
@@ -65,7 +66,7 @@ def fastq_table(
     lanes: list[Lane],
     label: str,
     interleaved: bool | None = None,
-    encoding: QualityEncoding = "auto",
+    encoding: QualityEncoding | None = None,
 ) -> Table:
     def table(lanes: list[Lane]) -> Table:
         def scan(columns: list[str]) -> Batches:
@@ -90,7 +91,7 @@ class _Chunk(NamedTuple):
 
 
 def _chunks(
-    lanes: Sequence[Lane], interleaved: bool | None, given: QualityEncoding, label: str
+    lanes: Sequence[Lane], interleaved: bool | None, given: QualityEncoding | None, label: str
 ) -> Iterator[_Chunk]:
     sizes = [file_size(lane.files[0]) for lane in lanes]
     with progress(f"reading {lanes[0].sample if len(lanes) == 1 else label}", sum(sizes)) as report:
@@ -101,7 +102,7 @@ def _chunks(
             for mates in (
                 two_files(lane.files, streams) if paired else one_file(streams[0], interleaved)
             ):
-                if encoding == "auto":
+                if encoding is None:
                     encoding = guess_encoding(mates)
                 yield _Chunk(lane, mates, fragment, encoding)
                 fragment += mates[0].records

@@ -11,7 +11,7 @@ from gfdb.core.errors import FormatError, log
 from gfdb.formats.blocks import Block, text_column
 from gfdb.formats.files import shown
 
-QualityEncoding = Literal["auto", "phred33", "phred64", "solexa"]
+QualityEncoding = Literal["phred33", "phred64", "solexa"]
 
 _SCORES = np.arange(256) - 64
 _AS_PHRED33 = {

@@ -153,7 +153,8 @@ def longest_common_substring(
     Args:
         queries: DNA, protein or any ASCII text without `$`.
         targets: The sequences to compare them with.
-        both_strands: Whether to match the reverse strand of DNA too.
+        both_strands: Whether to match the reverse strand of DNA too; off, since a common
+            substring is one as written.
         alphabet: By default `dna` if 90% of the letters of both are ACGTUN.
 
     Example:

@@ -23,7 +23,7 @@ from gfdb.store.samples import for_each_sample, samples_of
 LONGEST_UNIT_SHOWN = 100
 _PLACE = {"chrom": TEXT, "start": pa.int64(), "stop": pa.int64()}
 REPEATS_SCHEMA = pa.schema(
-    {"sample": TEXT, **_PLACE, "kind": TEXT, "length": pa.int64()}
+    {"sample": TEXT, **_PLACE, "type": TEXT, "length": pa.int64()}
     | {"period": pa.int64(), "copies": pa.float64(), "unit": TEXT}
     | {f"other_{name}": kind for name, kind in _PLACE.items()}
     | {"strand": TEXT}
@@ -35,7 +35,7 @@ def find_repeats(
     sequences: Queries,
     *,
     min_length: Count = 20,
-    kind: Literal["both", "tandem", "interspersed"] = "both",
+    type: Literal["tandem", "interspersed"] | None = None,
     both_strands: bool = True,
     alphabet: Alphabet | None = None,
     max_matches: Count = MOST_MATCHES,
@@ -50,10 +50,10 @@ def find_repeats(
     Args:
         sequences: DNA, protein or any ASCII text without `$`.
         min_length: The least length of a whole tandem repeat, or of each stretch of a pair.
-        kind: Which repeats to find.
+        type: Which repeats to find; by default both.
         both_strands: Whether to find inverted pairs in DNA too.
         alphabet: By default `dna` if 90% of a sample's letters are ACGTUN.
-        max_matches: Refuse a sample with more than this of one kind and strand; an inverted pair
+        max_matches: Refuse a sample with more than this of one type and strand; an inverted pair
             counts twice.
 
     Example:
@@ -64,12 +64,12 @@ def find_repeats(
         given = collect(sample.table)
         letters = alphabet or alphabet_of(given.text)
         text = comparable(given.text, letters)
-        is_turned = both_strands and letters == "dna" and kind != "tandem"
+        is_turned = both_strands and letters == "dna" and type != "tandem"
         suffixes = Suffixes.of(text, text[:0], text if is_turned else text[:0])
         runs = _runs(suffixes, min_length, max_matches)
-        if kind != "interspersed":
+        if type != "interspersed":
             yield from _tandem(given, runs).batches()
-        if kind != "tandem":
+        if type != "tandem":
             pairs = _pairs(suffixes, runs, min_length, max_matches)
             yield from _interspersed(given, pairs).batches()
 

@@ -60,7 +60,7 @@ class Classes(NamedTuple):
 
 class Library(NamedTuple):
     stranded: str
-    fragment_length: int
+    insert_size: int
     starts: Ints  # of the transcripts
 
 
@@ -78,7 +78,7 @@ def quantify(
     *,
     index: SeedIndex | None = None,
     stranded: Literal["no", "forward", "reverse"] = "no",
-    fragment_length: Count = 200,
+    insert_size: Count = 200,
 ) -> Table:
     """Estimate each transcript's fragments and TPM in each sample, zeros included.
 
@@ -92,14 +92,15 @@ def quantify(
         index: Their stored `index_reference`.
         stranded: `forward` if single reads and first mates lie on their transcript's strand, and
             `reverse` if on the other.
-        fragment_length: The mean length of the fragments, if there are no pairs to learn it from.
+        insert_size: The mean length of the fragments, if there are no pairs to learn it from;
+            short, since RNA is cut finer than DNA.
 
     Example:
         quantify(reads, genes)
     """
     reads, target = with_reads_columns(reads), open_reference(transcripts, index)
     choice, lengths = Choice(ALL, 0, 0.0, chance_score(target)), np.diff(target.genome.starts)
-    library = Library(stranded, fragment_length, target.genome.starts)
+    library = Library(stranded, insert_size, target.genome.starts)
 
     def quantify_sample(sample: Sample) -> Batches:
         found: list[Evidence] = []
@@ -110,7 +111,7 @@ def quantify(
         if not found:
             return
         evidence = _joined(found)
-        effective = _effective_lengths(lengths, evidence, fragment_length)
+        effective = _effective_lengths(lengths, evidence, insert_size)
         counts = _counts(evidence.classes, effective)
         log.info(f"{sample.name}: {counts.sum():,.0f} of {evidence.fragments:,} fragments mapped.")
         tpm = 1e6 * counts / effective / ((counts / effective).sum() or 1)
@@ -148,7 +149,7 @@ def _chance_of_room(places: Array, library: Library) -> Floats:
     """That a single read's fragment ends within the transcript. Lengths may be off: never 0."""
     first, stop = library.starts[places["chrom"]], library.starts[places["chrom"] + 1]
     room = np.where(places["flag"] & REVERSE, places["stop"] - first, stop - places["start"])
-    deviations = (room / library.fragment_length - 1) / FRAGMENT_SPREAD
+    deviations = (room / library.insert_size - 1) / FRAGMENT_SPREAD
     return np.asarray(np.maximum(1 / (1 + np.exp(-1.7 * deviations)), 0.01))
 
 

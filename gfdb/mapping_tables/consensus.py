@@ -35,7 +35,8 @@ def consensus(
     Args:
         mappings: A mappings table, in any order.
         reference: The sequences that were mapped to.
-        min_depth: The least number of reads with a base or a deletion at a position.
+        min_depth: The least number of reads with a base or a deletion at a position; high, since a
+            letter carries no quality.
         min_base_quality: The least Phred score of a base.
         min_mapq: The least mapping quality.
         merge_mates: Where the mates of a pair overlap, count only the one that starts first.

@@ -59,7 +59,8 @@ def call_variants(
         min_fraction: Report each allele with at least this share of the reads, whatever the
             genotype, as for a mixed population. By default the genotype must have the allele.
         min_base_quality: The least Phred score of a base.
-        min_mapq: The least mapping quality.
+        min_mapq: The least mapping quality; 1, since reads of other copies of a repeat would make
+            false calls.
         merge_mates: Where the mates of a pair overlap, count only the one that starts first.
 
     Example:

@@ -28,14 +28,15 @@ def robustness(
 ) -> Table:
     """Give the size of the largest component as random nodes, or hubs, are removed one by one.
 
-    There is a row for each `method` and each number of nodes `removed`, from none to all. `largest`
-    is the mean over the replicates, and both are also given as fractions of all nodes. Direction
-    and weights are ignored.
+    There is a row for each `method` and each number of nodes `removed`, from none to all.
+    `largest_component` is the mean over the replicates, and both are also given as fractions of all
+    nodes. Direction and weights are ignored.
 
     Args:
         method: The orders of removal: `random`, or highest `degree` or `betweenness` first, as in
             the whole network. Ties fall at random.
-        replicates: How many random orders to average.
+        replicates: How many random orders to average; few, since a mean settles sooner than a
+            p-value.
         seed: The random seed.
 
     Example:
@@ -49,7 +50,7 @@ def robustness(
             largest = _mean_largest(network.graph, name, replicates, seed)
             yield [repeated(name, count + 1), removed, largest, removed / count, largest / count]
 
-    columns = {"method": TEXT, "removed": WHOLE, "largest": REAL}
+    columns = {"method": TEXT, "removed": WHOLE, "largest_component": REAL}
     fractions = {"removed_fraction": REAL, "largest_fraction": REAL}
     return Networks(edges).table(columns | fractions, rows)
 

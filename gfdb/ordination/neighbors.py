@@ -25,7 +25,7 @@ from gfdb.ordination.cell_search import MOST_COLUMNS, search_cells
 from gfdb.ordination.coordinates import load_items, names_of
 from gfdb.ordination.spaces import Space, space_of
 
-Search = Literal["auto", "exact", "approximate"]
+Search = Literal["exact", "approximate"]
 
 # Up to either of these, an exact search is hardly slower.
 MOST_EXACT_ITEMS, MOST_EXACT_COLUMNS = 10_000, 10
@@ -45,7 +45,7 @@ def nearest_neighbors(
     *,
     neighbors: Count = 15,
     metric: Metric = "euclidean",
-    method: Search = "auto",
+    method: Search | None = None,
     by: By = "sample",
     rows: Rows = None,
     columns: Columns = None,
@@ -59,8 +59,8 @@ def nearest_neighbors(
     Args:
         points: A matrix, an embedding, or distances.
         neighbors: How many for each item; all the others, if there are fewer.
-        method: `approximate` finds at least 95% of the true neighbours. `auto` is that for over
-            10,000 items, unless they are distances or Euclidean points of up to 10 axes.
+        method: `approximate` finds at least 95% of the true neighbours. It is the default for
+            over 10,000 items, unless they are distances or Euclidean points of up to 10 axes.
         seed: Seeds an approximate search.
 
     Example:
@@ -86,7 +86,7 @@ def find_neighbors(
     items: Matrix | Distances,
     neighbors: int,
     metric: str = "euclidean",
-    method: Search = "auto",
+    method: Search | None = None,
     seed: int = 0,
 ) -> Neighbors:
     """So many neighbours of each item, or all the others where there are fewer.
@@ -96,7 +96,9 @@ def find_neighbors(
     return neighbors_in(space_of(items, metric), neighbors, method, seed)
 
 
-def neighbors_in(space: Space, neighbors: int, method: Search = "auto", seed: int = 0) -> Neighbors:
+def neighbors_in(
+    space: Space, neighbors: int, method: Search | None = None, seed: int = 0
+) -> Neighbors:
     shape, points = (space.size, max(min(neighbors, space.size - 1), 0)), space.points
     job = f"finding {shape[1]:,} neighbours for each of {space.size:,} items"
     held = 0 if points is None else 1.3 * points.rows.nbytes
@@ -104,7 +106,7 @@ def neighbors_in(space: Space, neighbors: int, method: Search = "auto", seed: in
     found = Neighbors(np.zeros(shape, np.int32), np.full(shape, np.inf))
     if not shape[1]:
         return found
-    is_small = method == "auto" and space.size <= MOST_EXACT_ITEMS
+    is_small = not method and space.size <= MOST_EXACT_ITEMS
     is_exact, random = method == "exact" or is_small or points is None, np.random.default_rng(seed)
     if (
         points is None
@@ -114,7 +116,7 @@ def neighbors_in(space: Space, neighbors: int, method: Search = "auto", seed: in
     ):
         search_blocks(space, *found, is_exact, random)
         return found
-    is_exact |= method == "auto" and points.rows.shape[1] <= MOST_EXACT_COLUMNS
+    is_exact |= not method and points.rows.shape[1] <= MOST_EXACT_COLUMNS
     search_cells(points.rows, *found, is_exact, random)
     return found._replace(distances=points.recipe.finish(found.distances, None))
 

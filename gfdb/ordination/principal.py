@@ -66,7 +66,7 @@ def standardized(matrix: Matrix, scale: bool = False) -> Standardized:
 
 
 def principal_axes(
-    matrix: Matrix, components: int, scale: bool = False, method: Solver = "auto"
+    matrix: Matrix, components: int, scale: bool = False, method: Solver | None = None
 ) -> PrincipalAxes:
     """At most so many components, the same to the last bit on any number of threads."""
     shifted, centers, scales, total = standardized(matrix, scale)
@@ -95,7 +95,7 @@ def pca(
     *,
     components: Components = 2,
     scale: Scale = False,
-    method: Solver = "auto",
+    method: Solver | None = None,
     by: By = "sample",
     rows: Rows = None,
     columns: Columns = None,
@@ -109,7 +109,7 @@ def pca(
     Args:
         matrix: A matrix, normalised as you see fit.
         method: `exact` decomposes the whole matrix, and `truncated` finds only the leading axes.
-            `auto` is exact for small matrices, and where an axis is too faint for the other.
+            By default, `exact` for small matrices, and where an axis is too faint for the other.
 
     Example:
         pca(counts, components=3)

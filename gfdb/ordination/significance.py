@@ -28,7 +28,7 @@ def significant_components(
     *,
     components: Count | None = None,
     scale: Scale = False,
-    permutations: Count = 99,
+    replicates: Count = 100,
     alpha: Fraction = 0.05,
     by: By = "sample",
     rows: Rows = None,
@@ -43,12 +43,12 @@ def significant_components(
     Args:
         matrix: A matrix, as for `pca`.
         components: How many axes to test; by default, up to 50.
-        permutations: How many times to shuffle.
+        replicates: How many times to shuffle.
         alpha: The largest p-value that is significant.
         seed: Seeds the shuffling.
 
     Example:
-        significant_components(counts, components=4, permutations=19)
+        significant_components(counts, components=4, replicates=19)
     """
     loaded = load_matrix(matrix, rows, columns).by(by)
     shifted, _, _, total = standardized(loaded, scale)
@@ -67,10 +67,10 @@ def significant_components(
 
     with one_blas_thread():
         observed = variances(shifted.values)
-        turns = tracked(range(permutations), "shuffling", permutations)
+        turns = tracked(range(replicates), "shuffling", replicates)
         null = np.array(list(parallel_map(by_chance, turns)))
     as_large = (null >= observed * (1 - ROUNDING)).sum(axis=0)
-    p_values = np.maximum.accumulate((1 + as_large) / (1 + permutations))
+    p_values = np.maximum.accumulate((1 + as_large) / (1 + replicates))
     return variance_table(
         observed,
         total,

@@ -10,7 +10,7 @@ from gfdb.core.memory import require_memory
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.centering import Shifted, one_blas_thread
 
-Solver = Literal["auto", "exact", "truncated"]
+Solver = Literal["exact", "truncated"]
 
 MOST_EXACT_STEPS = 1 << 26  # long side times short side squared: a few milliseconds
 WIDEST_CROSS_PRODUCTS = 4096  # 128 MB
@@ -32,17 +32,17 @@ class Singular(NamedTuple):
     sizes: Floats
 
 
-def singular_axes(matrix: Shifted, count: int, method: Solver = "auto") -> Singular:
+def singular_axes(matrix: Shifted, count: int, method: Solver | None = None) -> Singular:
     is_wide = matrix.shape[1] > matrix.shape[0]
     tall = matrix.transposed() if is_wide else matrix
     height, width = tall.shape
-    is_exact = method == "exact" or (method == "auto" and height * width**2 <= MOST_EXACT_STEPS)
+    is_exact = method == "exact" or (not method and height * width**2 <= MOST_EXACT_STEPS)
     with one_blas_thread():
         short = _exact_vectors(tall, count) if is_exact else _leading_vectors(tall, count)
         long = tall.times(short)
     sizes = np.sqrt(np.einsum("ij,ij->j", long, long))
     is_faint = sizes <= (NEGLIGIBLE if is_exact else FAINT) * sizes.max()
-    if is_faint.any() and not is_exact and method == "auto" and width <= WIDEST_CROSS_PRODUCTS:
+    if is_faint.any() and not is_exact and not method and width <= WIDEST_CROSS_PRODUCTS:
         return singular_axes(matrix, count, "exact")
     sizes[sizes <= (NEGLIGIBLE if is_exact else FAINT**2) * sizes.max()] = 0
     if is_wide:

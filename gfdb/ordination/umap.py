@@ -60,7 +60,7 @@ def umap(
         neighbors: How many others attract each item. More show more of the whole, and less detail.
         min_distance: How near neighbours may come in the map.
         repulsion: Its weight against attraction. Less gives tighter clusters, and less detail.
-        iterations: How many steps to take.
+        iterations: How many steps to take; fewer than elsewhere, since all of them are taken.
         label_weight: How much the labels count against the distances.
         seed: Seeds the search for neighbours, the start, and the samples of repulsion.
 

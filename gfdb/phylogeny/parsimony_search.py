@@ -47,9 +47,10 @@ def parsimony_tree(
 
     Args:
         alignment: Aligned DNA or protein.
-        restarts: The most searches, each from the taxa in a random order. No more are made once
-            four have ended on the best score.
-        iterations: A search ends after so many rounds of the ratchet without a shorter tree.
+        restarts: The most searches, each from the taxa in a random order; many, since no more are
+            made once four have ended on the best score.
+        iterations: A search ends after so many rounds of the ratchet without a shorter tree; few,
+            since each round is two climbs.
         alphabet: By default, told from the letters.
         seed: The random seed.
 

@@ -27,7 +27,7 @@ def trim_reads(
     reads: Reads,
     *,
     quality: Annotated[int, Within(0, 93)] = 20,
-    adapters: Sequence[str] = (),
+    adapters: Sequence[str] | None = None,
     min_length: Natural = 20,
     min_overlap: Count = 3,
     max_error_rate: Annotated[float, Within(0, 0.49)] = 0.1,
@@ -47,7 +47,7 @@ def trim_reads(
     Example:
         trim_reads(reads, quality=25, adapters=['illumina'], min_length=50)
     """
-    adapter_text = _adapter_text(adapters)
+    adapter_text = _adapter_text(adapters or ())
     overlaps = np.arange(LONGEST_ADAPTER + 1)
     shortest = min([min_overlap, *lengths_of(adapter_text)])
     allowed = np.where(overlaps < shortest, -1, overlaps * max_error_rate).astype(np.int64)

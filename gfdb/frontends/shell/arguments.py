@@ -1,9 +1,10 @@
 """The arguments that commands share."""
 
 import argparse
+import csv
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -43,10 +44,8 @@ class Parser(argparse.ArgumentParser):
         how: dict[str, Any] = {"type": parameter.type if parameter.type in (int, float) else str}
         if parameter.type is bool:
             how = {"action": argparse.BooleanOptionalAction}
-        elif parameter.is_repeated and parameter.type is int:
-            how = {"action": "extend", "type": integers}
         elif parameter.is_repeated:
-            how["action"] = "append"
+            how = {"action": "extend", "type": _list_of(how["type"])}
         elif parameter.choices:
             how["metavar"] = f"{{{','.join(map(str, parameter.choices))}}}"
         is_silent = parameter.default in (None, (), REQUIRED)
@@ -107,5 +106,11 @@ def find_stored(word: str, folders: dict[str, "TableFolder"]) -> str:
     return str(("main" in folders and folders["main"].find(word)) or word)
 
 
-def integers(text: str) -> list[int]:
-    return [int(number) for number in text.split(",")]
+def _list_of(type: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    """Values are parted by commas, and quoted as in CSV if they hold one."""
+
+    def listed(text: str) -> list[Any]:
+        return [type(value) for row in csv.reader([text], skipinitialspace=True) for value in row]
+
+    listed.__name__ = f"list of {type.__name__}"  # for argparse's message
+    return listed
