@@ -31,7 +31,7 @@ from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.matrices import By, Columns, Matrix, Rows
-from gfdb.core.parameters import Count, Seed, Within
+from gfdb.core.parameters import Rounds, Seed, Within
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.distance.metrics import RECIPES, Points
@@ -75,7 +75,7 @@ def choose_clusters(
     max_k: Annotated[int, Within(2)] = 10,
     method: Literal["kmeans", "kmedoids", "gaussian_mixture"] | None = None,
     metric: Metric = "euclidean",
-    replicates: Count = 10,
+    replicates: Rounds = 10,
     restarts: Restarts = RESTARTS,
     max_items: Annotated[int, Within(3)] = 5000,
     by: By = "sample",

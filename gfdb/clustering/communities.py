@@ -11,7 +11,7 @@ from gfdb.core.executor import for_each
 from gfdb.core.graphs import Graph
 from gfdb.core.matrices import By, Columns, Rows
 from gfdb.core.memory import empty
-from gfdb.core.parameters import About, Count, Seed, Within
+from gfdb.core.parameters import About, Rounds, Seed, Within
 from gfdb.core.sparse import csr, shares
 from gfdb.core.table import Table
 from gfdb.distance.points import Metric
@@ -29,7 +29,7 @@ def leiden(
     edges: EdgesOrPoints,
     *,
     resolution: Resolution = 1.0,
-    iterations: Count = 2,
+    iterations: Rounds = 2,
     neighbors: Linked = 15,
     metric: Metric = "euclidean",
     by: By = "sample",

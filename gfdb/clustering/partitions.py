@@ -9,7 +9,7 @@ import pyarrow as pa
 from gfdb.core.columns import from_numbers
 from gfdb.core.errors import TableError, log
 from gfdb.core.executor import parallel_map, thread_count
-from gfdb.core.parameters import About, Within
+from gfdb.core.parameters import About, Rounds, Within
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.axes import numbers_table
@@ -18,7 +18,7 @@ RESTARTS, ITERATIONS = 4, 500
 TIE = 1e-12  # restarts whose costs are this close are equal, so that rounding chooses none
 
 K = Annotated[int, Within(1), About("How many clusters to make.")]
-Restarts = Annotated[int, Within(1), About("How many random starts to try; the best is kept.")]
+Restarts = Annotated[Rounds, About("How many random starts to try; the best is kept.")]
 
 
 class Partition(NamedTuple):

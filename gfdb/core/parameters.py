@@ -12,6 +12,7 @@ from gfdb.core.errors import OptionError, excerpt, suggestion
 
 REQUIRED = inspect.Parameter.empty
 LARGEST = 2**62
+MOST_ROUNDS = 1_000_000  # of iterations, restarts or replicates
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class About:
 
 Count = Annotated[int, Within(1)]
 Natural = Annotated[int, Within(0)]
+Rounds = Annotated[int, Within(1, MOST_ROUNDS)]
+AnyRounds = Annotated[int, Within(0, MOST_ROUNDS)]
 Fraction = Annotated[float, Within(0, 1)]
 Seed = Natural
 Paths = Annotated[Sequence[str], "paths"]

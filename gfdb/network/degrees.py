@@ -9,7 +9,7 @@ from scipy.special import zeta
 from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map
 from gfdb.core.graphs import Directed, Edges
-from gfdb.core.parameters import Count, Natural, Seed
+from gfdb.core.parameters import AnyRounds, Count, Seed
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Floats
 from gfdb.network.measures import in_degrees, total_degrees
@@ -47,7 +47,7 @@ def degree_distribution(
     directed: Directed = False,
     direction: Literal["both", "out", "in"] = "both",
     min_degree: Count | None = None,
-    replicates: Natural = 100,
+    replicates: AnyRounds = 100,
     seed: Seed = 0,
 ) -> DegreeDistribution:
     """Count the nodes of each degree, and fit a power law to the tail.

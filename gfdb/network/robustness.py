@@ -9,7 +9,7 @@ from gfdb.core.columns import repeated
 from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map
 from gfdb.core.graphs import Edges, Graph
-from gfdb.core.parameters import Count, Seed
+from gfdb.core.parameters import Rounds, Seed
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Ints
@@ -23,7 +23,7 @@ def robustness(
     edges: Edges,
     *,
     method: Sequence[Literal["random", "degree", "betweenness"]] = ("random", "degree"),
-    replicates: Count = 20,
+    replicates: Rounds = 20,
     seed: Seed = 0,
 ) -> Table:
     """Give the size of the largest component as random nodes, or hubs, are removed one by one.

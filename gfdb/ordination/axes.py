@@ -9,7 +9,7 @@ from gfdb.core.columns import from_numbers, repeated
 from gfdb.core.errors import TableError, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.matrices import Matrix, embedding_table
-from gfdb.core.parameters import About, Within
+from gfdb.core.parameters import About, Rounds, Within
 from gfdb.core.table import Table
 from gfdb.expression.checks import non_negative
 from gfdb.kernels.arrays import Array, Floats
@@ -19,7 +19,7 @@ CELLS_PER_SUM = 1 << 21
 TIE = 1e-6  # coordinates this close are equally far out, so that rounding flips no axis
 
 Components = Annotated[int, Within(1), About("How many axes to give.")]
-Iterations = Annotated[int, Within(1), About("The most steps to take.")]
+Iterations = Annotated[Rounds, About("The most steps to take.")]
 
 
 def axis_signs(coordinates: Array) -> Floats:

@@ -9,7 +9,7 @@ from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map, thread_count
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows, load_matrix
 from gfdb.core.memory import require_memory
-from gfdb.core.parameters import Count, Fraction, Seed
+from gfdb.core.parameters import Count, Fraction, Rounds, Seed
 from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
@@ -28,7 +28,7 @@ def significant_components(
     *,
     components: Count | None = None,
     scale: Scale = False,
-    replicates: Count = 100,
+    replicates: Rounds = 100,
     alpha: Fraction = 0.05,
     by: By = "sample",
     rows: Rows = None,

@@ -10,7 +10,7 @@ from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map, thread_count
 from gfdb.core.matrices import By, Columns, Matrix, Rows, embedding_table
 from gfdb.core.pairs import Distances, row_starts
-from gfdb.core.parameters import About, Seed, Within
+from gfdb.core.parameters import About, Rounds, Seed
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric, measured
 from gfdb.kernels.arrays import Array, Floats, Ints
@@ -25,7 +25,7 @@ from gfdb.ordination.coordinates import (
 from gfdb.ordination.principal import about_principal_axes
 
 Restarts = Annotated[
-    int, Within(1), About("How many starts to try: principal coordinates, then jolted copies.")
+    Rounds, About("How many starts to try: principal coordinates, then jolted copies.")
 ]
 
 PAIRS_PER_BLOCK = 1 << 20

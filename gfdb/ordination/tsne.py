@@ -10,7 +10,7 @@ from gfdb.core.errors import log
 from gfdb.core.matrices import By, Columns, Matrix, Rows, embedding_table
 from gfdb.core.memory import require_memory, scratch
 from gfdb.core.names import numbered
-from gfdb.core.parameters import Count, Natural, Seed, Within
+from gfdb.core.parameters import Natural, Rounds, Seed, Within
 from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
@@ -40,7 +40,7 @@ def tsne(
     *,
     components: Annotated[int, Within(1, 3)] = 2,
     perplexity: Annotated[float, Within(1)] | None = None,
-    iterations: Count | None = None,
+    iterations: Rounds | None = None,
     pca_components: Natural = 50,
     metric: Metric = "euclidean",
     by: By = "sample",

@@ -11,7 +11,7 @@ from gfdb.core.errors import OptionError
 from gfdb.core.labels import NO_CLASS, Label, LabelColumn, Labels, load_label
 from gfdb.core.matrices import By, Columns, Rows, embedding_table
 from gfdb.core.memory import require_memory
-from gfdb.core.parameters import Count, Fraction, Seed, Within
+from gfdb.core.parameters import Count, Fraction, Rounds, Seed, Within
 from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
@@ -41,7 +41,7 @@ def umap(
     neighbors: Count = 15,
     min_distance: Fraction = 0.1,
     repulsion: Annotated[float, Within(0.01, 1000)] = 10,
-    iterations: Count = 300,
+    iterations: Rounds = 300,
     metric: Metric = "euclidean",
     labels: Labels | None = None,
     label: Label = None,

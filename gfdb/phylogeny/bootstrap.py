@@ -13,7 +13,7 @@ from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, log
 from gfdb.core.executor import parallel_map
 from gfdb.core.pairs import Distances
-from gfdb.core.parameters import Count, Seed
+from gfdb.core.parameters import Rounds, Seed
 from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.core.trees import Tree, TreeTable, load_tree, tree_table, trees_table
@@ -44,7 +44,7 @@ def bootstrap(
     method: Literal["p", "jc69", "k80", "mash", "jaccard", "js", "sqrt_js"] | None = None,
     k: WordLength | None = None,
     by: ItemKind | None = None,
-    replicates: Count = 100,
+    replicates: Rounds = 100,
     seed: Seed = 0,
 ) -> Bootstrap:
     """Give a tree whose branches have bootstrap support, and the trees of the replicates.

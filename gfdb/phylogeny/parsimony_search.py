@@ -12,7 +12,7 @@ from gfdb.core.columns import read_only
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
 from gfdb.core.executor import parallel_map
-from gfdb.core.parameters import Count, Natural, Seed
+from gfdb.core.parameters import AnyRounds, Rounds, Seed
 from gfdb.core.progress import tracked
 from gfdb.core.table import Sequences, Table
 from gfdb.core.trees import Tree, tree_table
@@ -33,8 +33,8 @@ DETOUR = 2.0  # how much longer than the best a tree may be and still be worked 
 def parsimony_tree(
     alignment: Sequences,
     *,
-    restarts: Count = RESTARTS,
-    iterations: Natural = ITERATIONS,
+    restarts: Rounds = RESTARTS,
+    iterations: AnyRounds = ITERATIONS,
     gaps: Gaps | None = None,
     alphabet: Alphabet | None = None,
     by: Taxa | None = None,
