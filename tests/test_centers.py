@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 import gfdb
 from gfdb.clustering import gaussian_mixtures, lloyd
 from gfdb.core.columns import read_only
-from gfdb.core.executor import library_threads
+from gfdb.core.libraries import library_threads
 from gfdb.kernels.distance.sums import ABSOLUTE, SQUARED
 from tests.ordination_tables import blobs, grouped_counts, long, wide
 

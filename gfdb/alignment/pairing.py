@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
+from gfdb.core.columns import from_numbers
 from gfdb.core.errors import TableError, excerpt, log
 from gfdb.core.parameters import Takes
 from gfdb.core.table import Table
@@ -39,17 +40,26 @@ def _all_pairs(queries: Table, targets: int) -> Iterator[Piece]:
             yield rows, np.stack(np.divmod(np.arange(len(rows) * targets), max(targets, 1)), axis=1)
 
 
-def _equal_names(queries: Table, targets: pa.RecordBatch) -> Iterator[Piece]:
-    import polars as pl
+def _matches(asked: list[pa.Array], known: list[pa.Array]) -> Ints:
+    """Every pair of a row asked for and a known row with equal keys, in the order of both."""
+    keys = [f"key_{at}" for at in range(len(asked))]
+    left, right = (
+        pa.table([*columns, from_numbers(np.arange(len(columns[0])))], [*keys, side])
+        for columns, side in ((asked, "asked"), (known, "known"))
+    )
+    joined = left.join(right, keys, join_type="inner", use_threads=False)
+    pairs = np.stack([joined["asked"].to_numpy(), joined["known"].to_numpy()], axis=1)
+    return pairs[np.argsort(pairs[:, 0] * len(right) + pairs[:, 1], kind="stable")]
 
-    known = pl.DataFrame({"name": targets["name"]}).with_row_index("target")
+
+def _equal_names(queries: Table, targets: pa.RecordBatch) -> Iterator[Piece]:
     # A join hashes the targets anew, so take about as many queries at a time.
     seen = matched = 0
     for rows in _at_least(queries, len(targets) // 4):
-        asked = pl.DataFrame({"name": rows["name"]}).with_row_index("query")
-        pairs = asked.join(known, "name", maintain_order="left_right").select("query", "target")
-        seen, matched = seen + len(rows), matched + pairs["query"].n_unique()
-        yield rows, np.ascontiguousarray(pairs.to_numpy(), np.int64)
+        pairs = _matches([rows["name"]], [targets["name"]])
+        seen += len(rows)
+        matched += np.count_nonzero(np.diff(pairs[:, 0], prepend=-1))
+        yield rows, pairs
     if matched < seen:
         log.warning(f"{seen - matched:,} of {seen:,} queries have no target of their name.")
 
@@ -69,24 +79,26 @@ def listed_rows(
     pairs: Table, queries: pa.Table | pa.RecordBatch, targets: pa.Table | pa.RecordBatch
 ) -> tuple[Ints, Ints]:
     """For each row of a table of pairs, the one query and the one target that it names."""
-    import polars as pl
-
     samples = [name for name in ("query_sample", "target_sample") if name in pairs.columns]
     columns = ["query", "target", *samples]
-    listed = pl.DataFrame(pairs.require("alignments", *columns).select(*columns).collect())
+    listed = pairs.require("alignments", *columns).select(*columns).collect()
 
     def find(side: str, sequences: pa.Table | pa.RecordBatch) -> Ints:
         key = {side: "name"} | ({f"{side}_sample": "sample"} if f"{side}_sample" in samples else {})
-        known = pl.DataFrame(
-            {own: sequences[theirs] for own, theirs in key.items()}
-        ).with_row_index("row")
-        rows = known.group_by(list(key)).agg(pl.first("row"), pl.len())
-        found = listed.join(rows, list(key), "left", maintain_order="left")
-        for row in found.filter(pl.col("len").fill_null(0) != 1).head(1).iter_rows(named=True):
-            problem = f"there are {row['len']}" if row["len"] else "there is none"
-            raise TableError(
-                f"{pairs.label} needs one {side} named {excerpt(row[side])}; {problem}."
-            )
-        return found["row"].to_numpy().astype(np.int64)
+        known = [sequences[name] for name in key.values()]
+        # Among the distinct keys only, as repeated names would multiply the pairs.
+        rows = pa.table([*known, from_numbers(np.arange(len(sequences)))], [*key, "row"])
+        rows = rows.group_by(list(key), use_threads=False).aggregate(
+            [("row", "min"), ("row", "count")]
+        )
+        asked, found = _matches([listed[name] for name in key], [rows[name] for name in key]).T
+        counts = np.zeros(len(listed), np.int64)
+        counts[asked] = rows["row_count"].to_numpy()[found]
+        for row in np.flatnonzero(counts != 1)[:1]:
+            problem = f"there are {counts[row]}" if counts[row] else "there is none"
+            name = excerpt(listed[side][row].as_py())
+            raise TableError(f"{pairs.label} needs one {side} named {name}; {problem}.")
+        firsts: Ints = rows["row_min"].to_numpy()[found]
+        return firsts
 
     return find("query", queries), find("target", targets)

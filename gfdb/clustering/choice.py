@@ -3,7 +3,6 @@ stability and the BIC."""
 
 import contextlib
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple, get_args
@@ -30,6 +29,7 @@ from gfdb.core.columns import from_floats, from_numbers, read_only
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, log
 from gfdb.core.executor import parallel_map
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, Rows
 from gfdb.core.parameters import Rounds, Seed, Within
 from gfdb.core.schemas import TEXT
@@ -37,7 +37,6 @@ from gfdb.core.table import Table
 from gfdb.distance.metrics import RECIPES, Points
 from gfdb.distance.points import DistancesOrPoints, Metric
 from gfdb.kernels.arrays import Array, Floats, Ints
-from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.coordinates import load_items
 from gfdb.ordination.spaces import Space, space_of
 
@@ -200,7 +199,7 @@ def _gaps(
     """Against points spread evenly in the box that holds the items, along their principal axes."""
     if items.points is None or len(fits) < 2:
         return np.empty(0), np.empty(0)
-    with one_blas_thread():
+    with library_threads(1):
         left, sizes, _ = np.linalg.svd(items.points - items.points.mean(0), full_matrices=False)
     sides = (np.ptp(left, axis=0) * sizes)[sizes > FLAT * sizes[0]]
 
@@ -229,8 +228,7 @@ def _stabilities(sweep: Sweep, items: Items, fits: list[Partition], replicates: 
 
 
 def _replicated(work: Callable[[int], Floats], replicates: int) -> Floats:
-    """Mixtures change these settings of the process, and threads would restore them out of turn."""
-    with one_blas_thread(), warnings.catch_warnings():
+    with library_threads(1):
         return np.array(list(parallel_map(work, range(replicates))))
 
 

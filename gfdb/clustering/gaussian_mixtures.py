@@ -1,6 +1,5 @@
 """Mixtures of Gaussians, by scikit-learn's expectation maximisation from k-means."""
 
-import warnings
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,13 +23,14 @@ from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import log
 from gfdb.core.executor import thread_count
+from gfdb.core.libraries import library_threads, without_warnings
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.parameters import Seed
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.ordination.axes import Iterations
-from gfdb.ordination.centering import column_moments, one_blas_thread
+from gfdb.ordination.centering import column_moments
 
 TOLERANCE = 1e-4  # a step that adds less to an item's mean log-likelihood is the last
 FLOOR = 1e-6  # of a feature's variance: added to each cluster's, so that none is 0
@@ -131,7 +131,6 @@ def fit_gaussians(
     points: Floats, k: int, covariance: str, restarts: int, seed: int, iterations: int, label: str
 ) -> Tries:
     """The `centers` are `Gaussians`, and a cost is minus the log-likelihood."""
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
     count, width = points.shape
@@ -164,7 +163,7 @@ def fit_gaussians(
         cost = count * float(np.log(units).sum() - model.score(standard))
         return Partition(probabilities.argmax(1), found, cost, model.n_iter_, model.converged_)
 
-    with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with library_threads(1), without_warnings():
         return best_of(attempt, restarts, seed)
 
 

@@ -12,6 +12,7 @@ from gfdb.core.columns import read_only
 from gfdb.core.declaration import operation
 from gfdb.core.errors import log
 from gfdb.core.executor import parallel_map
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows, load_matrix
 from gfdb.core.parameters import Seed, Within
 from gfdb.core.table import Table
@@ -19,7 +20,6 @@ from gfdb.distance.metrics import STRIP_ROWS
 from gfdb.kernels.arrays import Array, Floats
 from gfdb.kernels.distance.sums import SQUARED, dense_sums
 from gfdb.ordination.axes import Iterations, numbers_table
-from gfdb.ordination.centering import one_blas_thread
 
 MOST_STARTS = 1000  # and then the points that none of those has in its window
 WINDOW_SHARE = 0.3  # of the points, in a window of the default bandwidth
@@ -68,7 +68,7 @@ def mean_shift(
         radii = _by_rows(starts, cloud, lambda block: np.partition(block, rank)[:, rank] ** 0.5)
         bandwidth = float(np.minimum(radii, FAR * np.median(radii) or np.inf).mean())
     is_far = _by_rows(cloud, starts, lambda block: block.min(axis=1) > bandwidth**2)
-    with one_blas_thread():
+    with library_threads(1):
         peaks = _climbed(np.vstack([starts, cloud[is_far]]), cloud, bandwidth, iterations)
     peaks = _highest(peaks, bandwidth)
     labels = _by_rows(cloud, peaks, lambda block: block.argmin(axis=1))

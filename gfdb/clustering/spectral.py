@@ -12,12 +12,12 @@ from gfdb.core.clusters import NOISE, size_order
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, log
 from gfdb.core.graphs import Graph
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, Rows
 from gfdb.core.parameters import Seed
 from gfdb.core.table import Table
 from gfdb.distance.points import Metric
 from gfdb.kernels.arrays import Array, Floats
-from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.manifolds import lowest_eigenpairs
 
 
@@ -79,7 +79,7 @@ def _embedded(graph: Graph, pieces: Array, cuts: int) -> list[tuple[Array, Float
         if len(own) > 1:
             block = links[own][:, own] if members[1:] else links
             laplacian, roots = csgraph.laplacian(block, normed=True, return_diag=True)
-            with one_blas_thread():
+            with library_threads(1):
                 count = min(cuts, len(own) - 1)
                 values, vectors = lowest_eigenpairs(laplacian.tocsr(), roots, count, True)
             basis = np.column_stack([roots / np.linalg.norm(roots), vectors])

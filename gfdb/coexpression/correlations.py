@@ -8,7 +8,7 @@ import numpy as np
 from gfdb.core.columns import read_only
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
-from gfdb.core.executor import library_threads
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matrix
 from gfdb.core.pairs import Distances, pairs_table
 from gfdb.core.parameters import About

@@ -12,8 +12,9 @@ from gfdb.core.clusters import NOISE, clusters_table
 from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
-from gfdb.core.executor import library_threads, parallel_map
+from gfdb.core.executor import parallel_map
 from gfdb.core.labels import NO_CLASS, Classes, Label, LabelColumn, Labels, load_label, load_labels
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import Columns, Matrix, MatrixTable, Rows, matrix_table
 from gfdb.core.names import Speller, numbered
 from gfdb.core.pairs import Distances

@@ -1,7 +1,9 @@
 """DuckDB as gfdb sets it up: tables in, tables out, and errors of gfdb's own family."""
 
+import copy
 import functools
 import itertools
+import os
 import re
 import threading
 import uuid
@@ -13,6 +15,7 @@ import pyarrow as pa
 
 from gfdb.core.errors import GfdbError, SqlError, TableError
 from gfdb.core.executor import limited, thread_count
+from gfdb.core.forks import keep_in_children
 from gfdb.core.macros import calls_in, macros, macros_for
 from gfdb.core.memory import MEGABYTE, Claim, default_budget, unclaimed
 from gfdb.core.paths import storage
@@ -63,6 +66,16 @@ class Engine:
         self.failures: list[BaseException] = []  # raised in Python, and garbled by DuckDB
         self._macros: set[str] = set()
         self._loading = threading.Lock()
+        keep_in_children(self.connection)
+
+    @contextmanager
+    def branch(self) -> Iterator["Engine"]:
+        """The same database, with a connection and failures that no other thread has."""
+        own = copy.copy(self)
+        with self.connection.cursor() as own.connection:
+            own.failures = []
+            with own.reporting(TableError):
+                yield own
 
     def _settings(self) -> dict[str, Any]:
         threads = min(self._threads, max(self._limit // LEAST_BYTES_PER_THREAD, 1))
@@ -216,10 +229,10 @@ def query(sql: str, **tables: Table) -> Table:
 
     @contextmanager
     def result() -> Iterator[Table]:
-        with engine.connection.cursor() as cursor, engine.reporting(TableError):
+        with engine.branch() as own:
             for name, table in tables.items():
-                engine.expose(cursor, name, table)
-            yield engine.table(cursor.sql(sql), TableError)
+                own.expose(own.connection, name, table)
+            yield own.table(own.connection.sql(sql), TableError)
 
     def batches() -> Batches:
         engine.make_room()
@@ -236,15 +249,15 @@ def query_rows(sql: str, **tables: Table) -> list[dict[str, Any]]:
 
 
 @functools.cache
-def _macro_engine() -> Engine:
+def _macro_engine(process: int) -> Engine:
     return Engine()
 
 
 def evaluate(expression: str, columns: Mapping[str, pa.Array]) -> pa.Array:
     """A SQL expression over some columns, so that Python can use a macro too."""
-    engine = _macro_engine()
+    engine = _macro_engine(os.getpid())
     engine.load_macros(calls_in(expression))
-    with engine.connection.cursor() as cursor, engine.reporting(TableError):
-        engine.expose(cursor, "arguments", Table.of(dict(columns)))
-        result = cursor.sql(f"SELECT {expression} FROM arguments").to_arrow_table()
+    with engine.branch() as own:
+        own.expose(own.connection, "arguments", Table.of(dict(columns)))
+        result = own.connection.sql(f"SELECT {expression} FROM arguments").to_arrow_table()
         return result.column(0).combine_chunks()

@@ -10,7 +10,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from gfdb.core.allowance import container_cores
@@ -20,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SPARE_ITEMS = 2  # queued beyond one per thread, so that a slow consumer leaves none idle
+PATIENCE_SECONDS = 2.0  # for the pool to begin a piece of work
 _END: Any = object()
 _this_thread = threading.local()
 
@@ -31,6 +31,8 @@ def available_cores() -> int:
 
 def thread_count() -> int:
     """How many threads the current work may use."""
+    if hasattr(_this_thread, "is_in_pool"):
+        return 1  # whatever limit a stream brings along: the pool must not wait for itself
     wanted = getattr(_this_thread, "limit", None) or available_cores()
     return 1 if wanted == 1 else min(wanted, affordable_threads())
 
@@ -62,10 +64,37 @@ def limited(items: Iterable[Item], threads: int | None) -> Iterator[Item]:
 
 @functools.cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, "gfdb", setattr, (_this_thread, "limit", 1))
+    return ThreadPoolExecutor(threads, "gfdb", setattr, (_this_thread, "is_in_pool", True))
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class _Queue:
+    """One stream's pieces of work in the pool, whose results are taken in order.
+
+    Every thread of the pool may be reading, through polars or DuckDB, the very stream that waits
+    for it. So a consumer that has waited long does unbegun work itself, until the pool is back.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._patience = threads, PATIENCE_SECONDS
+        self.pending: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+
+    def put(self, work: Callable[..., Any], *arguments: Any) -> None:
+        task = functools.partial(work, *arguments)
+        self.pending.append((_pool(self._threads).submit(task), task))
+
+    def take(self) -> Any:
+        future, task = self.pending.popleft()
+        if not (future.done() or future.running()):
+            wait([future], self._patience)
+        if not future.cancel():
+            self._patience = PATIENCE_SECONDS
+            return future.result()
+        self._patience = 0
+        with thread_limit(1):
+            return task()
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -74,16 +103,17 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     if threads == 1:
         yield from map(work, items)
         return
-    pending: deque[Future[Result]] = deque()
+    queue = _Queue(threads)
+    pending = queue.pending
     try:
         for item in items:
-            pending.append(_pool(threads).submit(work, item))
-            while pending and (len(pending) > threads + SPARE_ITEMS or pending[0].done()):
-                yield pending.popleft().result()
+            queue.put(work, item)
+            while pending and (len(pending) > threads + SPARE_ITEMS or pending[0][0].done()):
+                yield queue.take()
         while pending:
-            yield pending.popleft().result()
+            yield queue.take()
     finally:
-        wait([future for future in pending if not future.cancel()])
+        wait([future for future, _ in pending if not future.cancel()])
 
 
 def for_each(work: Callable[[Item], None], items: Iterable[Item]) -> None:
@@ -91,24 +121,17 @@ def for_each(work: Callable[[Item], None], items: Iterable[Item]) -> None:
         pass
 
 
-@contextmanager
-def library_threads(threads: int | None = None) -> Iterator[None]:
-    """Keep BLAS and OpenMP to the current budget, or to `threads`. Import the library first."""
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(threads or thread_count()):
-        yield
-
-
 def prefetch(items: Iterator[Item]) -> Iterator[Item]:
     """Have the pool make each item of a serial stream while the one before is used."""
     threads = thread_count()
     if threads == 1:
         return items
-    return _follow(_pool(threads), items, _pool(threads).submit(next, items, _END))
+    queue = _Queue(threads)
+    queue.put(next, items, _END)
+    return _follow(queue, items)
 
 
-def _follow(pool: ThreadPoolExecutor, items: Iterator[Item], coming: Future[Any]) -> Iterator[Item]:
-    while (item := coming.result()) is not _END:
-        coming = pool.submit(next, items, _END)
+def _follow(queue: _Queue, items: Iterator[Item]) -> Iterator[Item]:
+    while (item := queue.take()) is not _END:
+        queue.put(next, items, _END)
         yield item

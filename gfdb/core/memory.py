@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import weakref
 from typing import Any, ClassVar
 
 import numpy as np
@@ -100,12 +101,14 @@ _scratch = threading.local()
 def scratch(purpose: str, count: int, dtype: Any) -> Array:
     """An array that this thread gets again for the same purpose, so that it stays in the cache.
 
-    Only the pages that are written to cost memory: size it for the worst case.
+    Only the pages that are written to cost memory: size it for the worst case. While a view of it
+    is held, as by a generator that has yielded, the next call gets other memory.
     """
     size = int(count) * np.dtype(dtype).itemsize
-    held: Array | None = getattr(_scratch, purpose, None)
-    if held is None or len(held) < size:
-        held = np.empty(size + size // 4, np.uint8)
-        if size <= LARGEST_KEPT_SCRATCH:
-            setattr(_scratch, purpose, held)
-    return np.frombuffer(held, dtype, count)
+    held, lent = getattr(_scratch, purpose, (None, None))
+    if held is None or len(held) < size or lent() is not None:
+        held = np.empty(size + size // 4, np.uint8).data
+    array: Array = np.frombuffer(held, dtype, count)
+    if len(held) <= LARGEST_KEPT_SCRATCH * 5 // 4:
+        setattr(_scratch, purpose, (held, weakref.ref(array)))
+    return array

@@ -1,5 +1,6 @@
 """Progress bars on a terminal's standard error, for work that turns out to be long."""
 
+import os
 import sys
 import threading
 import time
@@ -54,6 +55,15 @@ def clear_progress() -> None:
     with _lock:
         if _display:
             _display.stop()
+
+
+def _start_afresh() -> None:
+    """A forked process has neither the thread that draws, nor any that held the lock."""
+    global _lock, _display
+    _lock, _display = threading.RLock(), None
+
+
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 def _shown() -> "Progress":

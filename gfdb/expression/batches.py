@@ -7,8 +7,9 @@ import numpy as np
 
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, TableError, listing
-from gfdb.core.executor import for_each, library_threads
+from gfdb.core.executor import for_each
 from gfdb.core.labels import Label, Labels, load_design, load_label
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import Columns, Matrix, MatrixTable, Rows, load_matrix, matrix_table
 from gfdb.core.table import Table
 from gfdb.expression.checks import finite

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import warnings
 from collections.abc import Callable
 from typing import Annotated, Literal, NamedTuple
 
@@ -12,8 +11,9 @@ import pyarrow as pa
 from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, TableError, listing
-from gfdb.core.executor import library_threads, parallel_map
+from gfdb.core.executor import parallel_map
 from gfdb.core.labels import Classes, Label, LabelColumn, Labels, load_label
+from gfdb.core.libraries import library_threads, without_warnings
 from gfdb.core.matrices import Columns, Matrix, MatrixTable, Rows, load_matrix
 from gfdb.core.names import shown_names
 from gfdb.core.parameters import Count, Seed, Within
@@ -117,7 +117,7 @@ def select_features(
     if fixed := penalty or components:
         settings = np.array([min(fixed, values.shape[1]) if components else fixed], np.float64)
     fold_of = _dealt(strata, folds, seed)
-    with library_threads(1), warnings.catch_warnings(action="ignore"):  # of slow convergence
+    with library_threads(1), without_warnings():  # of slow convergence
         models, best, predicted = _cross_validate(values, responses, fold_of, fit, settings)
     coefficients = models.coefficients[best]
     chosen = {"penalty": None, "components": None}

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gfdb.core.declaration import operation
+from gfdb.core.engine import evaluate, quote_text
 from gfdb.core.errors import TableError, listing
 from gfdb.core.executor import parallel_map
 from gfdb.core.matrices import Matrix, matrix_table
@@ -62,8 +63,7 @@ def word_counts(lines: Lines, *, ignore_case: bool = True) -> Table:
 
 def _words(texts: pa.ChunkedArray, ignore_case: bool) -> tuple[Array, pa.DictionaryArray]:
     """How many words each line has, and all the words."""
-    import polars as pl
-
-    plain = pl.Series(pc.replace_substring(texts.fill_null(""), "\u2019", "'")).str.normalize("NFC")
-    words = (plain.str.to_lowercase() if ignore_case else plain).str.extract_all(_WORD).to_arrow()
+    plain = pc.replace_substring(texts.fill_null(""), "\u2019", "'")
+    letters = "lower(nfc_normalize(text))" if ignore_case else "nfc_normalize(text)"
+    words = evaluate(f"regexp_extract_all({letters}, {quote_text(_WORD)})", {"text": plain})
     return np.asarray(pc.list_value_length(words)), words.flatten().dictionary_encode()

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from gfdb.core.engine import evaluate
 from gfdb.core.errors import FormatError, GfdbError, excerpt
+from gfdb.core.forks import require_polars
 from gfdb.core.kmer_codes import LONGEST_SHORT_K, kmer_letters
 from gfdb.core.nulls import skipping_nulls
 from gfdb.core.schemas import BLOB, KMER_COLUMNS, TEXT, known_columns
@@ -50,6 +51,7 @@ def readable(batch: pa.RecordBatch) -> pa.RecordBatch:
 def encode_rows(batch: pa.RecordBatch, separator: str) -> bytes:
     import polars as pl
 
+    require_polars("writing CSV or TSV", ", or write Parquet")
     batch = readable(batch)
     columns = [_defuse(values) if separator == "," else values for values in batch.columns]
     text = io.BytesIO()

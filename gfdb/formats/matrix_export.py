@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gfdb.core.errors import TableError
 from gfdb.core.executor import parallel_map
+from gfdb.core.forks import require_polars
 from gfdb.core.matrices import CELLS_PER_BATCH, Matrix
 from gfdb.core.names import shown_names
 from gfdb.formats.files import stem
@@ -47,6 +48,7 @@ def write_matrix_market(matrix: Matrix, paths: list[Path], pack: Pack) -> None:
 def _entries(sparse: Any, pack: Pack) -> Iterator[Any]:
     import polars as pl
 
+    require_polars("writing Matrix Market", ", or write Parquet")
     starts = range(0, sparse.nnz, CELLS_PER_BATCH)
     blocks = (sparse.data[start : start + CELLS_PER_BATCH] for start in starts)
     are_whole = all(((np.rint(block) == block) & (abs(block) < 2**31)).all() for block in blocks)

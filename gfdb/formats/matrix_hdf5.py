@@ -1,6 +1,5 @@
 """Matrices in HDF5, as 10x and anndata lay them out; and AnnData objects."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from gfdb.core.columns import from_numbers
 from gfdb.core.errors import FormatError, GfdbError, OptionError, listing
 from gfdb.core.executor import parallel_map
 from gfdb.core.labels import load_labels
+from gfdb.core.libraries import without_warnings
 from gfdb.core.matrices import Matrix
 from gfdb.core.memory import require_memory, scratch
 from gfdb.core.names import name_order, places_of
@@ -187,7 +187,7 @@ def _anndata() -> Iterator[Any]:
         import anndata
     except ImportError:
         raise GfdbError("h5ad needs an extra package: pip install 'gfdb[anndata]'") from None
-    with warnings.catch_warnings(action="ignore"):  # of old layouts, and of repeated names
+    with without_warnings():  # of old layouts, and of repeated names
         yield anndata
 
 

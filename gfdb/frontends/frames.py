@@ -1,10 +1,15 @@
-"""Between gfdb's tables and the frames that Python users hold."""
+"""Between gfdb's tables and the frames that Python users hold.
 
+A DataFrame goes in and out without polars' own threads, which a forked process has lost.
+"""
+
+import functools
+import os
 import sys
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,7 +18,8 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from gfdb.core.errors import TableError
-from gfdb.core.executor import limited, thread_count
+from gfdb.core.executor import limited, parallel_map, thread_count
+from gfdb.core.forks import require_polars
 from gfdb.core.memory import require_memory
 from gfdb.core.names import ROW_NAMES
 from gfdb.core.paths import is_address
@@ -26,10 +32,19 @@ from gfdb.store.tables import table_files
 # A LazyFrame that comes back unchanged is read as the table behind it, fast paths and all.
 _origins: dict[int, Table] = {}
 _sam_headers: dict[int, Mapping[str, str]] = {}
+_results: set[int] = set()  # the DataFrames that gfdb made
 _spelling = threading.RLock()
 ROWS_PER_BATCH = 1 << 15
 LEAST_DEFERRED_ROWS = 1 << 18
 BYTES_PER_HELD_ROW = 40  # two string views and a number
+
+
+def _new_lock() -> None:
+    global _spelling
+    _spelling = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_new_lock)
 
 
 class _Deferred(pl.DataFrame):
@@ -60,15 +75,34 @@ def _deferred_table(frame: Any) -> Table | None:
 
 def to_frame(table: Table) -> pl.DataFrame:
     is_large = isinstance(table.scan, Held) and table.scan.size >= LEAST_DEFERRED_ROWS
-    return _Deferred(table) if is_large else _spelled(table)
+    frame = _Deferred(table) if is_large else _spelled(table)
+    _results.add(id(frame))
+    weakref.finalize(frame, _results.discard, id(frame))
+    return frame
 
 
 def _spelled(table: Table) -> pl.DataFrame:
     # Batch by batch, so that the rows are never held in both layouts.
     frames = [pl.DataFrame(batch) for batch in table.batches(keep_views=True)]
-    frame = pl.concat(frames, rechunk=False) if frames else pl.DataFrame(table.schema.empty_table())
+    first, *others = frames or [pl.DataFrame(pa.RecordBatch.from_pylist([], table.schema))]
+    frame = functools.reduce(lambda above, below: above.vstack(below, in_place=True), others, first)
     remember_headers(frame, table.sam_headers)
     return frame
+
+
+def _for_another_process(frame: pl.DataFrame) -> Any:
+    """How multiprocessing sends a result: polars' own way needs its threads."""
+    if id(frame) not in _results:
+        return frame.__reduce_ex__(2)
+    return _received, (_as_arrow(frame), _sam_headers.get(id(frame), {}))
+
+
+def _received(rows: pa.Table, sam_headers: Mapping[str, str]) -> pl.DataFrame:
+    return to_frame(Table.of(rows, sam_headers=sam_headers))
+
+
+ForkingPickler.register(pl.DataFrame, _for_another_process)
+ForkingPickler.register(_Deferred, _for_another_process)
 
 
 def remember_headers(frame: Any, sam_headers: Mapping[str, str]) -> None:
@@ -93,7 +127,7 @@ def to_lazy_frame(table: Table) -> pl.LazyFrame:
     if table.parquet_files and not any(map(is_address, table.parquet_files)):
         frame = pl.scan_parquet(list(table.parquet_files), glob=False)
     else:
-        frame = register_io_source(scan, schema=pl.DataFrame(table.schema.empty_table()).schema)
+        frame = register_io_source(scan, schema=pl.Schema(table.schema))
     _origins[id(frame)] = table
     weakref.finalize(frame, _origins.pop, id(frame))
     return frame
@@ -150,17 +184,36 @@ def _from_pandas(frame: Any) -> pa.Table:
     )
 
 
+def _as_arrow(frame: pl.DataFrame, keep_views: bool = False) -> pa.Table:
+    coded = pl.Categorical | pl.Enum
+    series = (one.cast(pl.String) if isinstance(one.dtype, coded) else one for one in frame)
+    return pa.table(
+        list(map(pa.chunked_array if keep_views else pl.Series.to_arrow, series)), frame.columns
+    )
+
+
 def _from_data_frame(frame: pl.DataFrame, label: str) -> Table:
     is_wide = frame.width > 3 and all(type.is_numeric() for type in frame.dtypes[1:])
-    if not (is_wide or set(frame.columns) >= {"a", "b"} or "feature" in frame.columns):
-        return replace(_from_lazy_frame(frame.lazy(), label), is_cheap=True)
-    # Numbers need no copy, and names that repeat are quickest to tell apart as polars holds them.
-    frame = frame.with_columns((pl.selectors.categorical() | pl.selectors.enum()).cast(pl.String))
-    rows = frame.to_arrow(compat_level=pl.CompatLevel.newest())
-    return Table.stream(rows.schema, rows.to_batches, label=label, is_cheap=True)
+    if is_wide or set(frame.columns) >= {"a", "b"} or "feature" in frame.columns:
+        # Numbers need no copy, and names that repeat are quickest to tell apart as polars has them.
+        return Table.of(_as_arrow(frame, keep_views=True), label=label)
+    by_name = {series.name: series for series in frame.get_columns()}
+    height = frame.height
+
+    def scan(columns: list[str]) -> Iterator[pa.RecordBatch]:
+        def part(start: int) -> list[pa.RecordBatch]:
+            chosen = [by_name[name].slice(start, ROWS_PER_BATCH) for name in columns]
+            return list(_as_arrow(pl.DataFrame(chosen)).to_batches())
+
+        for batches in parallel_map(part, range(0, height, ROWS_PER_BATCH)):
+            yield from batches
+
+    return Table(plain_schema(_as_arrow(frame.clear()).schema), scan, label, is_cheap=True)
 
 
 def _from_lazy_frame(frame: pl.LazyFrame, label: str) -> Table:
+    require_polars(f"{label}, a LazyFrame,", ", or give a path or a DataFrame")
+
     def scan(columns: list[str]) -> Iterator[pa.RecordBatch]:
         chosen = frame.select(pl.nth([schema.get_field_index(name) for name in columns]))
         for part in chosen.collect_batches(chunk_size=ROWS_PER_BATCH, lazy=True):

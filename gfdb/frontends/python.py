@@ -1,6 +1,7 @@
 """Operations and scalars as the functions of the `gfdb` module."""
 
 import collections
+import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -49,7 +50,6 @@ def python_function(declaration: Declaration) -> Callable[..., Any]:
 
 def _operation(declaration: Declaration) -> Callable[..., Any]:
     names = declaration.result_names
-    several: Any = collections.namedtuple(f"{declaration.name}_result", names)  # type: ignore[misc]
 
     def function(
         *positional: Any,
@@ -75,9 +75,21 @@ def _operation(declaration: Declaration) -> Callable[..., Any]:
                     else to_lazy_frame(table)
                     for target, paths, table in written
                 ]
-        return several(*frames) if names else frames[0]
+        return _several(declaration.name, names, frames) if names else frames[0]
 
     return function
+
+
+def _several(operation: str, names: tuple[str, ...], frames: Sequence[Any]) -> Any:
+    return _result_type(operation, names)(*frames)
+
+
+@functools.cache
+def _result_type(operation: str, names: tuple[str, ...]) -> Any:
+    several: Any = collections.namedtuple(f"{operation}_result", names)  # type: ignore[misc]
+    # No module has this class for pickle to find.
+    several.__reduce__ = lambda self: (_several, (operation, names, tuple(self)))
+    return several
 
 
 def _scalar(declaration: Declaration) -> Callable[..., Any]:

@@ -84,6 +84,6 @@ def cigars_of(batch: pa.RecordBatch, label: str) -> Cigars:
 
 
 def blocks_of(cigars: Cigars, starts: Ints) -> Array:
-    """The rows, starts and ends of the gapless blocks; valid until this thread's next call."""
+    """The rows, starts and ends of the gapless blocks."""
     blocks = scratch("blocks", 3 * len(cigars.operations), np.int64).reshape(3, -1)
     return blocks[:, : aligned_blocks(cigars, read_only(starts), blocks)]

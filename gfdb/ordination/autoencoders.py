@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.core.declaration import operation
+from gfdb.core.libraries import library_threads, without_warnings
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.parameters import Count, Seed
 from gfdb.core.table import Table
 from gfdb.ordination.axes import Components, Iterations, axes_within, numbers_table
-from gfdb.ordination.centering import one_blas_thread
-from gfdb.ordination.parts import library_seed, without_convergence_warnings
+from gfdb.ordination.parts import library_seed
 from gfdb.ordination.principal import Scale, about_principal_axes, principal_axes
 
 MOST_INPUTS = 50
@@ -69,7 +69,7 @@ def autoencoder(
         tol=TOLERANCE,
         random_state=library_seed(seed),
     )
-    with one_blas_thread(), without_convergence_warnings():
+    with library_threads(1), without_warnings():
         network.fit(inputs, inputs if width > 1 else inputs[:, 0])
         errors = network.predict(inputs).reshape(inputs.shape) - inputs
         (first, second), (before, after) = network.coefs_[:2], network.intercepts_[:2]

@@ -1,12 +1,11 @@
 """A matrix that is centred only as it is used, so that a sparse one stays sparse.
 
-Work is cut into fixed blocks and summed in their order: under `one_blas_thread`, every result
+Work is cut into fixed blocks and summed in their order: under `library_threads(1)`, every result
 is the same to the last bit on any number of threads.
 """
 
 import functools
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,20 +26,6 @@ ROUGH_ROWS = 1000
 LEAST_CELLS_FOR_KERNELS = 1 << 21  # fewer are not worth loading numba for
 DENSEST_FOR_KERNELS = 0.2  # above this, BLAS on filled blocks is faster
 CONSTANT = 1e-14  # a spread below this share of the mean is rounding
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """As `library_threads(1)`, and cheap enough to nest."""
-    limit: AbstractContextManager[object] = _blas().limit(limits=1)
-    return limit
-
-
-@functools.cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (only a library that is loaded can be limited)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
 
 
 class Moments(NamedTuple):

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, listing
 from gfdb.core.labels import Design, load_design, load_labels
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.names import shown_names
 from gfdb.core.parameters import About, Takes
@@ -18,7 +19,7 @@ from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import Components, axes_within, axis_signs, of_amounts, variance_table
-from gfdb.ordination.centering import Shifted, one_blas_thread
+from gfdb.ordination.centering import Shifted
 from gfdb.ordination.principal import Scale, standardized
 from gfdb.ordination.spectra import singular_axes
 
@@ -146,7 +147,7 @@ def _design(constraints: Table, items: pa.Array, terms: Terms) -> Design:
 def _ordination(matrix: Matrix, weighted: Weighted, design: Design, components: int) -> Constrained:
     roots, least = weighted.samples[:, None], NEGLIGIBLE * np.sqrt(weighted.total / weighted.unit)
     count = axes_within(components, min(matrix.shape[0] - 1, matrix.shape[1]), matrix.label)
-    with one_blas_thread():
+    with library_threads(1):
         terms = _unit_terms(design.values, weighted.samples)
         basis, strengths, _ = np.linalg.svd(terms, full_matrices=False)
         basis = basis[:, strengths > NEGLIGIBLE * strengths[0]]

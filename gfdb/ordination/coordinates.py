@@ -9,6 +9,7 @@ import pyarrow as pa
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
 from gfdb.core.executor import for_each
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.pairs import Distances
@@ -22,7 +23,7 @@ from gfdb.distance.points import (
 )
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import Components, axes_within, oriented, variance_table
-from gfdb.ordination.centering import one_blas_thread, strips
+from gfdb.ordination.centering import strips
 from gfdb.ordination.principal import Scale, principal_axes, standardized
 from gfdb.ordination.spectra import leading_eigenpairs, suits_lanczos
 
@@ -86,7 +87,7 @@ def centered_spectrum(products: Floats, components: int, label: str) -> Spectrum
     from scipy.linalg.blas import dsymv, dsyr2
 
     ones, largest = np.ones(len(products)), np.abs(products.diagonal()).max()
-    with one_blas_thread():
+    with library_threads(1):
         means = dsymv(1 / len(ones), products.T, ones, lower=True)
         if not np.isfinite(means).all():
             raise TableError(f"{label} has values that are too large. Rescale them.")
@@ -183,7 +184,7 @@ def kernel_products(
             elif kernel == "cosine":
                 block /= np.outer(lengths[rows], lengths[rows.start :])
 
-    with one_blas_thread():
+    with library_threads(1):
         products = shifted.transposed().cross_products()
     squares = products.diagonal().copy()
     lengths = np.sqrt(np.where(squares > 0, squares, 1))

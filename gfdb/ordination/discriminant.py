@@ -7,13 +7,14 @@ import numpy as np
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, TableError
 from gfdb.core.labels import NO_CLASS, Classes, Label, Labels, load_label
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.parameters import Fraction
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import Components, axes_within, axis_signs, loadings_table, variance_table
-from gfdb.ordination.centering import Shifted, centered, one_blas_thread
+from gfdb.ordination.centering import Shifted, centered
 from gfdb.ordination.principal import standardized
 from gfdb.ordination.spectra import leading_eigenpairs
 
@@ -67,7 +68,7 @@ def lda(
     size = 8 * (2.5 * side**2 + 2 * len(known.stored) + 4 * sum(known.shape) * len(classes.names))
     require_memory(size, f"lda of {known.label}", "Choose fewer features, or run pca first.")
     shifted, centers, scales, _ = standardized(known, scale=True)
-    with one_blas_thread():
+    with library_threads(1):
         within, between, spreads = _split(shifted, classes._replace(codes=classes.codes[is_known]))
         if shrinkage == 0 and (varying := np.count_nonzero(between.any(axis=1))) > freedom:
             raise OptionError(f"lda needs shrinkage above 0: {varying:,} features are too many.")

@@ -8,12 +8,12 @@ from scipy.sparse import csgraph
 
 from gfdb.core.columns import offsets_of
 from gfdb.core.executor import for_each, parallel_map, thread_count
+from gfdb.core.libraries import library_threads
 from gfdb.core.names import numbered
 from gfdb.core.pairs import Distances
 from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.kernels.ordination.conversions import LANES, aligned_zeros
 from gfdb.kernels.ordination.forces import STRETCH, Links, fill_links
-from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.coordinates import classical_scaling
 from gfdb.ordination.principal import about_principal_axes
 from gfdb.ordination.spaces import Space
@@ -73,7 +73,7 @@ class Layout(NamedTuple):
         """Items by axes, centred and turned so that the first axis is the longest."""
         coordinates = np.empty((len(self.order), self.components))
         coordinates[self.order] = np.hstack(list(positions))[: len(self.order), : self.components]
-        with one_blas_thread():
+        with library_threads(1):
             return about_principal_axes(coordinates)
 
 
@@ -92,7 +92,7 @@ def rough_map(space: Space, components: int, random: np.random.Generator) -> Flo
     def place(some: Ints) -> Floats:
         return np.square(space.between(some, pivots) / unit) @ weights
 
-    with one_blas_thread():
+    with library_threads(1):
         strips = np.array_split(everyone, space.size // STRIP + 1)
         scores = np.vstack(list(parallel_map(place, strips)))
     scores -= np.median(scores, axis=0)

@@ -15,6 +15,7 @@ from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, log
 from gfdb.core.executor import parallel_map
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.pairs import Distances, row_starts
@@ -23,7 +24,7 @@ from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric
 from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.axes import Components, axes_within, numbers_table, oriented
-from gfdb.ordination.centering import CELLS_PER_BLOCK, one_blas_thread
+from gfdb.ordination.centering import CELLS_PER_BLOCK
 from gfdb.ordination.coordinates import load_items, names_of, require_squares
 from gfdb.ordination.neighbors import find_neighbors, links_to
 from gfdb.ordination.spectra import lanczos, leading_eigenpairs, suits_lanczos
@@ -80,7 +81,7 @@ def lle(
     graph = _graph(loaded, neighbors, "euclidean", seed)
     assert isinstance(graph.items, Matrix)
     size = len(graph.neighbors)
-    with one_blas_thread():
+    with library_threads(1):
         weights = _mixture_weights(graph.items, graph.neighbors, regularization)
     errors = sparse.eye_array(size) - links_to(graph.neighbors, weights)
     return _map(loaded, graph, errors.T @ errors, np.ones(size), components, may_iterate=False)
@@ -132,7 +133,7 @@ def _map(
     members = np.split(np.argsort(pieces, kind="stable"), np.bincount(pieces).cumsum()[:-1])
     members.sort(key=len, reverse=True)
     axes, values = np.zeros((len(roots), count)), np.zeros((len(members), count))
-    with one_blas_thread():
+    with library_threads(1):
         for own, spectrum in zip(members, values, strict=True):
             some, block = min(count, len(own) - 1), cost[own][:, own] if members[1:] else cost
             spectrum[:some], vectors = lowest_eigenpairs(block, roots[own], some, may_iterate)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import (
     Columns,
     Matrix,
@@ -24,7 +25,7 @@ from gfdb.core.parameters import Count
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import numbers_table, of_amounts
-from gfdb.ordination.centering import centered, one_blas_thread
+from gfdb.ordination.centering import centered
 from gfdb.ordination.principal import principal_axes
 
 ALIKE = 1e-9  # a profile this near to a mixture of others cannot be told from it
@@ -65,7 +66,7 @@ def deconvolve(
         deconvolve(counts, components=3)
     """
     mixed = of_amounts(load_matrix(matrix, rows, columns).at_least(1), "deconvolve")
-    with one_blas_thread():
+    with library_threads(1):
         if profiles is None:
             types = _unknown_profiles(mixed, components)
         else:

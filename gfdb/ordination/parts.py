@@ -1,14 +1,12 @@
 """A matrix as a sum of parts: independent ones, or non-negative ones."""
 
-import warnings
-from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, log
-from gfdb.core.executor import library_threads
+from gfdb.core.libraries import library_threads, without_warnings
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.parameters import Seed
@@ -24,7 +22,6 @@ from gfdb.ordination.axes import (
     of_amounts,
     variance_table,
 )
-from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.principal import Scale, principal_axes
 
 # By the name that a loadings table has in its column method.
@@ -38,12 +35,6 @@ PROJECTION_STEPS, PROJECTION_TOLERANCE = 1000, 1e-8
 def library_seed(seed: int) -> np.random.RandomState:
     """scikit-learn takes only seeds of 32 bits."""
     return np.random.RandomState(seed if seed < 2**32 else [seed >> 32, seed % 2**32])
-
-
-def without_convergence_warnings() -> AbstractContextManager[None]:
-    from sklearn.exceptions import ConvergenceWarning
-
-    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
 
 
 class Ica(NamedTuple):
@@ -86,7 +77,7 @@ def ica(
     spreads = np.sqrt(axes.variances[:count])
     white = axes.scores[:, :count] / spreads
     model = FastICA(whiten=False, max_iter=iterations, random_state=library_seed(seed))
-    with one_blas_thread(), without_convergence_warnings():
+    with library_threads(1), without_warnings():
         turn = model.fit(white).components_.T
         variances = axes.variances[:count] @ turn**2
         order = np.argsort(-variances, kind="stable")
@@ -143,7 +134,7 @@ def nmf(
     )
     require_memory(size, f"nmf of {loaded.label}", "Choose fewer features or components.")
     values, unit = _near_one(loaded)
-    with library_threads(), without_convergence_warnings(), np.errstate(all="ignore"):
+    with library_threads(), without_warnings(), np.errstate(all="ignore"):
         scores, parts, steps = non_negative_factorization(
             values,
             n_components=count,
@@ -184,7 +175,7 @@ def nonnegative_scores(matrix: Matrix, loadings: Floats, method: str) -> Floats:
     if not matrix.stored.any():
         return np.zeros((matrix.shape[0], loadings.shape[1]))
     values, unit = _near_one(of_amounts(matrix, "nmf"))
-    with without_convergence_warnings():
+    with without_warnings():
         scores: Floats = non_negative_factorization(
             values,
             H=np.ascontiguousarray(loadings.T),

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, listing, log
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import (
     Columns,
     Matrix,
@@ -24,7 +25,7 @@ from gfdb.core.parameters import About, Count, Takes
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import of_amounts
-from gfdb.ordination.centering import centered, one_blas_thread
+from gfdb.ordination.centering import centered
 from gfdb.ordination.parts import LOSSES, nonnegative_scores
 
 Loadings = Annotated[Table, Takes(), About("The output `loadings` of pca, ica, nmf or lda.")]
@@ -98,7 +99,7 @@ def project(
     model = load_model(loadings)
     loaded = load_matrix(matrix, rows, columns).by(model.by).at_least(1)
     loaded = with_features(loaded, model.axes.items, loadings.label).complete()
-    with one_blas_thread():
+    with library_threads(1):
         if model.method in LOSSES:
             parts = of_amounts(model.axes, "nmf").values
             scores = nonnegative_scores(loaded, parts, model.method)
@@ -135,7 +136,7 @@ def reconstruct(scores: Scores, loadings: Loadings, *, components: Count | None 
     axes = model.axes.values[:, places_of(points.features, model.axes.features, "")]
     job = f"a full matrix of {points.shape[0]:,} by {len(axes):,}"
     require_memory(16 * points.shape[0] * len(axes), job, "Filter the scores or the loadings.")
-    with one_blas_thread():
+    with library_threads(1):
         values = points.values @ (axes.T * model.scales)
     values += model.centers
     return matrix_table(Matrix(points.items, model.axes.items, values).by(model.by))

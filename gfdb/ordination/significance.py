@@ -7,6 +7,7 @@ import numpy as np
 
 from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map, thread_count
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows, load_matrix
 from gfdb.core.memory import require_memory
 from gfdb.core.parameters import Count, Fraction, Rounds, Seed
@@ -14,7 +15,6 @@ from gfdb.core.progress import tracked
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import variance_table
-from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.principal import Scale, standardized
 from gfdb.ordination.spectra import singular_axes
 
@@ -65,7 +65,7 @@ def significant_components(
     def by_chance(turn: int) -> Floats:
         return variances(_shuffled(by_feature, np.random.default_rng([seed, turn])))
 
-    with one_blas_thread():
+    with library_threads(1):
         observed = variances(shifted.values)
         turns = tracked(range(replicates), "shuffling", replicates)
         null = np.array(list(parallel_map(by_chance, turns)))

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gfdb.core.executor import thread_count
+from gfdb.core.libraries import library_threads
 from gfdb.core.memory import require_memory
 from gfdb.kernels.arrays import Floats
-from gfdb.ordination.centering import Shifted, one_blas_thread
+from gfdb.ordination.centering import Shifted
 
 Solver = Literal["exact", "truncated"]
 
@@ -37,7 +38,7 @@ def singular_axes(matrix: Shifted, count: int, method: Solver | None = None) -> 
     tall = matrix.transposed() if is_wide else matrix
     height, width = tall.shape
     is_exact = method == "exact" or (not method and height * width**2 <= MOST_EXACT_STEPS)
-    with one_blas_thread():
+    with library_threads(1):
         short = _exact_vectors(tall, count) if is_exact else _leading_vectors(tall, count)
         long = tall.times(short)
     sizes = np.sqrt(np.einsum("ij,ij->j", long, long))
@@ -80,7 +81,7 @@ def leading_eigenpairs(symmetric: Floats, count: int) -> tuple[Floats, Floats]:
     from scipy.linalg.blas import dsymv
 
     size = len(symmetric)
-    with one_blas_thread():
+    with library_threads(1):
         if suits_lanczos(size, count):
             return lanczos(lambda vector: dsymv(1, symmetric.T, vector, lower=True), size, count)
         values, vectors = eigh(symmetric.T, check_finite=False, driver="evd")

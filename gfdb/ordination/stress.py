@@ -8,6 +8,7 @@ import numpy as np
 from gfdb.core.columns import read_only
 from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map, thread_count
+from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, Rows, embedding_table
 from gfdb.core.pairs import Distances, row_starts
 from gfdb.core.parameters import About, Rounds, Seed
@@ -15,7 +16,6 @@ from gfdb.core.table import Table
 from gfdb.distance.points import DistancesOrPoints, Metric, measured
 from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.ordination.axes import Components, Iterations, axes_within, numbers_table
-from gfdb.ordination.centering import one_blas_thread
 from gfdb.ordination.coordinates import (
     classical_scaling,
     load_items,
@@ -121,7 +121,7 @@ def _scaling(
     distances = measured(items, metric)
     best = Found(0.0, 0, np.zeros((len(names), count)))
     if unit := distances.condensed.max():
-        with one_blas_thread():
+        with library_threads(1):
             search = _Search(distances, unit, method, count, iterations)
             starts = (np.random.default_rng([seed, turn]) for turn in range(restarts))
             jolts = zip([NUDGE] + [JOLT] * (restarts - 1), starts, strict=True)

@@ -71,7 +71,7 @@ def shift_column(column: Struct, distance: int) -> None:
 
 
 def _encode_plainly(rows: pa.Table) -> tuple[memoryview, Struct]:
-    """A whole uncompressed file, valid until this thread's next call, and its footer."""
+    """A whole uncompressed file, and its footer."""
     storages = _storages(rows.schema)
     encodings = {name: _encoding(storage, rows[name]) for name, storage in storages.items()}
     leaves = [leaf for field in rows.schema for leaf in _leaves(field.name, field.type)]

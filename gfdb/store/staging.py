@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 import uuid
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -64,7 +65,7 @@ def _on_disk(parent: Path) -> Iterator[Path]:
     stage = parent / f"{STAGE_PREFIX}{uuid.uuid4().hex}"
     with ExitStack() as stack:
         make_folder(parent)
-        stack.callback(shutil.rmtree, stage, ignore_errors=True)
+        stack.callback(weakref.finalize(stack, _discard, stage, os.getpid()))  # also at exit
         with locked(parent):
             for other in parent.glob(f"{STAGE_PREFIX}*"):
                 with suppress(OSError), locked(other, wait=False) as abandoned:
@@ -73,6 +74,14 @@ def _on_disk(parent: Path) -> Iterator[Path]:
             stage.mkdir()
             stack.enter_context(locked(stage))
         yield stage
+
+
+def _discard(stage: Path, owner: int) -> None:
+    """Out of reach first, lest a thread that is still at work commit what is left of it."""
+    if os.getpid() == owner:
+        with suppress(OSError):
+            stage = stage.rename(f"{stage}-discarded")
+        shutil.rmtree(stage, ignore_errors=True)
 
 
 @contextmanager

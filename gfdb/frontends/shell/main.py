@@ -1,6 +1,5 @@
 """Picks the command, and turns errors into messages and exit statuses."""
 
-import atexit
 import gc
 import importlib
 import logging
@@ -16,6 +15,7 @@ from gfdb.core.errors import GfdbError, OptionError, log, suggestion
 from gfdb.core.progress import clear_progress
 from gfdb.core.version import __version__
 from gfdb.frontends.examples import dashed
+from gfdb.frontends.shell.interrupts import leave, watch_for_interrupts
 
 # The commands that are not operations: each one's module, and what it does.
 COMMANDS = {
@@ -36,12 +36,8 @@ def run() -> NoReturn:
     sys.meta_path.insert(0, _WithoutUnusedImports())
     gc.set_threshold(200_000)  # collections during the imports would find nothing
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle BLAS threads would spin for 0.1 s
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    status = main(sys.argv[1:])
-    # Leave without waiting for abandoned work, and without freeing memory piece by piece.
-    atexit._run_exitfuncs()
-    sys.stderr.flush()
-    os._exit(status)
+    watch_for_interrupts(_report_interrupt)
+    leave(main(sys.argv[1:]))
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -55,7 +51,7 @@ def main(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         return BROKEN_PIPE
     except KeyboardInterrupt:
-        return report_error("interrupted; no output was left half written.", INTERRUPTED)
+        return _report_interrupt()
     except MemoryError:
         return report_error("out of memory. Try fewer --threads, or a smaller --memory.")
     except (GfdbError, OSError) as error:
@@ -71,6 +67,10 @@ def report_error(message: str, status: int = 1) -> int:
     clear_progress()
     print(f"gfdb: error: {message}", file=sys.stderr)
     return status
+
+
+def _report_interrupt() -> int:
+    return report_error("interrupted; no output was left half written.", INTERRUPTED)
 
 
 class _WithoutUnusedImports:

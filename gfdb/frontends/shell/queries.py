@@ -16,6 +16,7 @@ from gfdb.formats.targets import Target
 from gfdb.frontends.calls import check_threads
 from gfdb.frontends.shell.arguments import Parser, open_databases
 from gfdb.frontends.shell.display import show
+from gfdb.frontends.shell.interrupts import outlive_interrupts
 from gfdb.frontends.shell.main import report_error
 from gfdb.frontends.sql.session import Session
 from gfdb.frontends.sql.tokens import ends_statement
@@ -71,6 +72,7 @@ def _run_script(
 def _prompt(session: Session) -> None:
     import readline
 
+    outlive_interrupts()
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     history = Path(state) / "gfdb" / "history"
     readline.set_history_length(HISTORY_LINES)
