@@ -6,6 +6,7 @@ from gfdb.alignment.aligner import Aligner
 from gfdb.alignment.anchors import Anchors
 from gfdb.alignment.hits import TRIAL_SHARE, Hits, bands_around, portions, windows
 from gfdb.alignment.scoring import Scoring
+from gfdb.core.columns import run_starts
 from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.alignment.pairwise import TARGET_START, TARGET_STOP
 from gfdb.kernels.arrays import Ints
@@ -22,7 +23,7 @@ def extend_proteins(
     """Align each pair whose best anchor, or the band around it, looks good enough."""
     owners = anchors.query * len(targets.offsets) + anchors.target
     order = np.argsort(owners, kind="stable")
-    anchors, firsts = anchors.take(order), np.flatnonzero(np.diff(owners[order], prepend=-1))
+    anchors, firsts = anchors.take(order), run_starts(owners[order])
     ranks = np.maximum.reduceat(anchors.score * len(order) + np.arange(len(order)), firsts)
     best = anchors.take(ranks % max(len(order), 1))
     fallback = np.repeat(best.diagonal, np.diff(firsts, append=len(order)))

@@ -5,9 +5,10 @@ from collections import Counter
 import numpy as np
 import pyarrow.compute as pc
 
-from gfdb.assembly.findings import Findings, add_steps, cover, runs, share
+from gfdb.assembly.findings import Findings, add_steps, cover, runs
 from gfdb.core.columns import offsets_of
 from gfdb.core.engine import query
+from gfdb.core.statistics import share
 from gfdb.core.table import Table
 from gfdb.index.results import spread
 from gfdb.kernels.arrays import Array, Ints

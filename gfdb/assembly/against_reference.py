@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gfdb.assembly.findings import Findings, cover, runs, share
+from gfdb.assembly.findings import Findings, cover, runs
 from gfdb.assembly.polishing import LETTERS
-from gfdb.core.columns import as_text, from_text, offsets_of, slices, take_rows
+from gfdb.core.columns import as_text, from_text, offsets_of, run_starts, slices, take_rows
 from gfdb.core.executor import parallel_map
 from gfdb.core.names import numbered
+from gfdb.core.statistics import share
 from gfdb.index.results import spread
 from gfdb.kernels.arrays import Array, Bytes, Flags, Ints
 from gfdb.kernels.mapping.pairing import FIRST, Choice
@@ -110,7 +111,7 @@ def _blocks(queries: Reference, targets: Reference) -> tuple[Blocks, Differences
     codes, borders = queries.genome
     owners, numbers = spread(-(-np.diff(borders) // LONGEST_QUERY))
     cuts = np.append(borders[owners] + numbers * LONGEST_QUERY, borders[-1])
-    firsts = np.flatnonzero(np.diff(cuts[:-1] // PIECE_LETTERS, prepend=-1)).tolist()
+    firsts = run_starts(cuts[:-1] // PIECE_LETTERS).tolist()
 
     def align(task: tuple[int, int]) -> tuple[Blocks, Differences]:
         own = cuts[task[0] : task[1] + 1]

@@ -32,7 +32,3 @@ def runs(is_set: Flags, borders: Ints, shortest: int = 1) -> tuple[Ints, Ints]:
     cuts = np.union1d(np.flatnonzero(np.diff(is_set)) + 1, borders)
     chosen = is_set[cuts[:-1]] & (np.diff(cuts) >= shortest)
     return cuts[:-1][chosen], cuts[1:][chosen]
-
-
-def share(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None

@@ -9,6 +9,7 @@ import numpy as np
 
 from gfdb.assembly.graph import Graph
 from gfdb.assembly.read_runs import Runs, Threader
+from gfdb.core.columns import run_starts
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Ints
 
@@ -74,7 +75,7 @@ def _describe(graph: Graph, runs: Runs) -> _Found:
     stops = np.append(firsts[1:], len(runs.read))[: len(firsts)]
     spans = (runs.start + runs.length)[stops - 1] - runs.start[firsts]
     order = np.lexsort((-spans, runs.read[firsts]))
-    best = order[np.diff(runs.read[firsts][order], prepend=-1) != 0]
+    best = order[run_starts(runs.read[firsts][order])]
     firsts, stops = firsts[best], stops[best]
     reads, sides = runs.read[firsts], runs.side[firsts]
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from gfdb.assembly.read_sets import Overlaps, ReadSet, pair_keys
-from gfdb.core.columns import offsets_of
+from gfdb.core.columns import offsets_of, run_starts
 from gfdb.core.executor import parallel_map
 from gfdb.core.names import numbered
 from gfdb.core.progress import tracked
@@ -47,7 +47,7 @@ def long_matches(reads: ReadSet, least: int) -> Overlaps:
         found = _bridged(found)
         return found.take(found.length >= least)
 
-    cuts = np.flatnonzero(np.diff(offsets[:-1] // TASK_LETTERS, prepend=-1)).tolist()
+    cuts = run_starts(offsets[:-1] // TASK_LETTERS).tolist()
     tasks = list(pairwise([*cuts, len(reads.lengths)]))
     parts = tracked(parallel_map(find, tasks), "finding overlaps", len(tasks))
     found = Overlaps(*(np.concatenate(part).astype(np.int32) for part in zip(*parts, strict=True)))
@@ -83,7 +83,7 @@ def trusted_spans(reads: ReadSet, matches: Overlaps) -> tuple[Ints, Ints]:
     is_enough = np.cumsum(2 * (events & 1) - 1) >= needed
     opened, closed = (events[np.diff(is_enough, prepend=False)] >> 1).reshape(-1, 2).T
     order = np.lexsort((opened - closed, opened >> 32))
-    best = order[np.diff(opened[order] >> 32, prepend=-1) != 0]
+    best = order[run_starts(opened[order] >> 32)]
     nodes, (firsts, lasts) = opened[best] >> 32, np.zeros((2, len(lengths)), np.int64)
     firsts[nodes] = opened[best] - (nodes << 32) - MARGIN
     lasts[nodes] = closed[best] - (nodes << 32) + MARGIN

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from gfdb.assembly.contigs import Contigs
 from gfdb.assembly.read_sets import ReadSet
-from gfdb.core.columns import as_text, from_text, offsets_of, read_only, slices
+from gfdb.core.columns import as_text, from_text, offsets_of, read_only, run_starts, slices
 from gfdb.core.names import numbered
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
@@ -76,7 +76,7 @@ def _majority(
     stays = 2 * votes[:, GAP] <= depths
 
     keys, counts = np.unique(inserted, return_counts=True)
-    firsts = np.flatnonzero(np.diff(keys >> 2, prepend=-1))
+    firsts = run_starts(keys >> 2)
     commonest = 3 - (np.maximum.reduceat(counts << 2 | 3 - (keys & 3), firsts) & 3)
     places = keys[firsts] >> 2 + RANK_BITS
     is_made = np.add.reduceat(counts, firsts) > np.maximum(inserting * depths[places], 1)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.core.columns import as_text, lengths_of, read_only, take_rows
+from gfdb.core.columns import as_text, lengths_of, read_only, run_starts, take_rows
 from gfdb.core.names import numbered
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Array, Flags, Ints
@@ -95,7 +95,7 @@ class Overlaps(NamedTuple):
     def best_of(self, keys: Ints) -> "Overlaps":
         """For each key, in their order, the first with the most matches."""
         order = np.lexsort((-self.matches, keys))
-        return self.take(order[np.diff(keys[order], prepend=-1) != 0])
+        return self.take(order[run_starts(keys[order])])
 
     def once(self) -> "Overlaps":
         """One for each pair of nodes, whichever strand it was found on."""

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.assembly.findings import share
 from gfdb.core.columns import as_text, lengths_of
 from gfdb.core.declaration import operation
 from gfdb.core.parameters import Count
 from gfdb.core.schemas import TEXT
+from gfdb.core.statistics import share
 from gfdb.core.table import Queries, Sample, Table
 from gfdb.kernels.arrays import Ints
 from gfdb.kernels.sequence.letters import total_gc

@@ -145,7 +145,10 @@ def _adopt(labels: Ints, groups: list[_Branch], distances: Distances, top: float
 
 
 def _sums_by_cluster(distances: Distances, labels: Ints) -> Floats:
-    """Clusters by items: the sum of an item's distances to a cluster's members."""
+    """Clusters by items: the sum of an item's distances to a cluster's members.
+
+    All pairs are at hand, and one pass in their order is far quicker than the silhouettes' blocks.
+    """
     shifted, count = labels - NOISE, labels.max() + 1 - NOISE
     sums = np.zeros((count, len(labels)))
     for item, (start, stop) in enumerate(itertools.pairwise(row_starts(len(labels)))):

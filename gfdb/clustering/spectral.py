@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 from gfdb.clustering.links import EdgesOrPoints, Linked, load_links
 from gfdb.clustering.lloyd import k_means
 from gfdb.clustering.partitions import RESTARTS, FewPointsError, K, Restarts
-from gfdb.core.clusters import NOISE, size_order
+from gfdb.core.clusters import NOISE, members_of, size_order
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, log
 from gfdb.core.graphs import Graph
@@ -72,7 +72,7 @@ def spectral(
 def _embedded(graph: Graph, pieces: Array, cuts: int) -> list[tuple[Array, Floats]]:
     """Each piece's nodes, and its share of the lowest eigenvectors of the normalised Laplacian."""
     links = replace(graph, weights=graph.weights / graph.weights.max()).sparse()
-    members = np.split(pieces.argsort(kind="stable"), np.bincount(pieces).cumsum()[:-1])
+    members = members_of(pieces)
     spectra, bases = [], []
     for own in members:
         values, basis = np.empty(0), np.ones((1, 1))

@@ -20,8 +20,8 @@ from gfdb.core.names import Speller, numbered
 from gfdb.core.pairs import Distances
 from gfdb.core.parameters import About, Within
 from gfdb.core.schemas import TEXT
+from gfdb.core.statistics import benjamini_hochberg
 from gfdb.core.table import Table
-from gfdb.expression.ranking import benjamini_hochberg
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.ordination.axes import oriented
 from gfdb.ordination.spectra import leading_eigenpairs

@@ -25,6 +25,11 @@ def ranked(labels: Array) -> Ints:
     return places[labels]
 
 
+def members_of(labels: Array) -> list[Ints]:
+    """The items that have each label from 0 up."""
+    return np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])
+
+
 def clusters_table(items: pa.Array, labels: Array, **further: Floats) -> Table:
     """`labels` are from 0, or NOISE. Cluster `n` is the label `size_order(labels)[n - 1]`."""
     columns = {"item": items, "cluster": from_numbers(ranked(labels) + 1, labels != NOISE)}

@@ -66,6 +66,13 @@ def offsets_of(lengths: Ints) -> Ints:
     return offsets
 
 
+def run_starts(values: Array) -> Ints:
+    """Where each run of equal values starts."""
+    is_new = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    return np.flatnonzero(is_new)
+
+
 def lengths_of(text: Text) -> Ints:
     return np.diff(text.offsets)
 

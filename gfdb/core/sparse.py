@@ -10,7 +10,6 @@ from gfdb.core.columns import offsets_of, read_only
 from gfdb.core.executor import for_each, parallel_map, thread_count
 from gfdb.core.memory import empty
 from gfdb.kernels.arrays import Array, Floats, Ints
-from gfdb.kernels.rearranging import count_kept, move_cells
 from gfdb.kernels.sparse import SparseRows
 
 LEAST_CELLS_TO_SHARE = 1 << 16
@@ -39,6 +38,11 @@ def csr(starts: Array, columns: Array, values: Floats, width: int) -> Any:
     return csr_array((values, columns, starts), (len(starts) - 1, width))
 
 
+def with_entries(values: Any, entries: Floats) -> Any:
+    """A sparse matrix with other numbers in the same places."""
+    return type(values)((entries, values.indices, values.indptr), values.shape)
+
+
 def shares(sizes: Array, per_thread: int = PIECES_PER_THREAD) -> list[slice]:
     """Runs of rows or columns, each with about as many cells, for the threads to share."""
     ends = offsets_of(sizes)
@@ -52,6 +56,8 @@ def rearranged(sparse: Any, rows: Ints, columns: Ints, may_reuse: bool = False) 
 
     If it `may_reuse` the matrix's memory, and no row moves, it does: fresh pages cost most.
     """
+    from gfdb.kernels.rearranging import count_kept, move_cells
+
     source, rows = sparse_rows(sparse), read_only(rows)
     places = _places(columns, sparse.shape[1])
     sizes = np.diff(source.starts)[rows]
@@ -86,6 +92,8 @@ def rearranged_as_read(
     `read(start, stop)` gives the columns (int32) and values of about `step` cells, which are moved
     while they are in the cache. The `starts` of the rows, and the columns, must be sound.
     """
+    from gfdb.kernels.rearranging import move_cells
+
     cells = empty(starts[-1], np.int32), empty(starts[-1], np.float64)
     target = SparseRows(offsets_of(np.diff(starts)[rows]), *cells)
     homes, places = target.starts[_places(rows, len(rows))], _places(columns, len(columns))

@@ -8,6 +8,7 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
+from gfdb.core.clusters import members_of
 from gfdb.core.columns import from_floats, from_numbers, read_only, repeated
 from gfdb.core.errors import TableError, excerpt, listing
 from gfdb.core.names import coded, refuse_repeats
@@ -171,7 +172,7 @@ def load_trees(table: Table) -> dict[str, Tree]:
     if rows["tree"].null_count or pa.types.is_nested(rows["tree"].type):
         raise TableError(f"{table.label}: column tree must name a tree in every row.")
     names, codes = coded(rows["tree"].cast(TEXT).combine_chunks())
-    parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    parts = members_of(codes)
     rows = rows.combine_chunks()
     return {
         name: _checked(rows.take(from_numbers(part)), f"tree {excerpt(name)} of {table.label}")

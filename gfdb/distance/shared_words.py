@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from gfdb.core.columns import run_starts
 from gfdb.core.errors import log
 from gfdb.core.executor import parallel_map
 from gfdb.core.memory import require_memory
@@ -17,7 +18,7 @@ from gfdb.core.pairs import Distances
 from gfdb.core.table import Table
 from gfdb.distance.metrics import Columns, all_pairs, column_sums, map_rows
 from gfdb.distance.sketches import Options, Source
-from gfdb.distance.words import NO_LIMIT, Hasher, Words, hash_ranges, resampled, run_starts
+from gfdb.distance.words import NO_LIMIT, Hasher, Words, hash_ranges, resampled
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 from gfdb.kernels.distance.sums import ABSOLUTE, ENTROPY
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from gfdb.alignment.alphabets import Alphabet
 from gfdb.alignment.columns import GAP_LETTERS, STATES
-from gfdb.core.columns import read_only
+from gfdb.core.columns import read_only, run_starts
 from gfdb.core.errors import OptionError
 from gfdb.core.kmer_codes import LONGEST_SHORT_K, column_to_keys
 from gfdb.core.memory import scratch
 from gfdb.distance.items import LONG_ITEM, Survey
-from gfdb.kernels.arrays import Array, Flags, Floats, Ints, Text
+from gfdb.kernels.arrays import Flags, Floats, Ints, Text
 from gfdb.kernels.distance import hashing
 
 ALL = 2**62  # a size that keeps every k-mer
@@ -85,13 +85,6 @@ class Lowest:
             if sum(len(one.hashes) for one in waiting) > len(self._held.hashes):
                 self._held, waiting = _joined([self._held, *waiting]).lowest(self._size), []
         return _joined([self._held, *waiting]).lowest(self._size)
-
-
-def run_starts(values: Array) -> Ints:
-    """Where each run of equal values starts."""
-    is_new = np.ones(len(values), np.bool_)
-    np.not_equal(values[1:], values[:-1], out=is_new[1:])
-    return np.flatnonzero(is_new)
 
 
 def _joined(parts: list[Words]) -> Words:

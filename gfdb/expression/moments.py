@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gfdb.core.columns import read_only
 from gfdb.core.executor import for_each
 from gfdb.core.matrices import Matrix
-from gfdb.core.sparse import shares, sparse_rows
+from gfdb.core.sparse import shares, sparse_rows, with_entries
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.kernels.expression import cells
 from gfdb.kernels.sparse import SparseRows
-from gfdb.ordination.centering import with_entries
 
 ROWS_TO_GUESS_FROM = 64
 
@@ -45,32 +44,32 @@ class Tally(NamedTuple):
     missing: Ints
 
 
-def tally_items(matrix: Matrix, least: float | None = None) -> Tally:
-    """Values are detected if they are not zero, and at `least` so large."""
-    rows, tally = sparse_rows(matrix.values), np.zeros((matrix.shape[0], cells.FIELDS))
+def tally_items(values: Any, least: float | None = None) -> Tally:
+    """Of an array or a `csr_array`. Values are detected if not zero, and at `least` so large."""
+    rows, tally = sparse_rows(values), np.zeros((values.shape[0], cells.FIELDS))
     for_each(
         lambda some: cells.tally_rows(rows, some.start, some.stop, _bound(least), tally),
         shares(np.diff(rows.starts)),
     )
-    return _finished(tally, matrix.shape[1])
+    return _finished(tally, values.shape[1])
 
 
 def tally_features(
-    matrix: Matrix,
+    values: Any,
     items: Ints | None = None,
     least: float | None = None,
     function: int = cells.SAME,
 ) -> Tally:
     """Like `tally_items`, over some items or all, and of a function of the values."""
-    items = np.arange(matrix.shape[0]) if items is None else items
-    return tally_groups(matrix, [items], least, function)[0]
+    items = np.arange(values.shape[0]) if items is None else items
+    return tally_groups(values, [items], least, function)[0]
 
 
 def tally_groups(
-    matrix: Matrix, groups: Iterable[Ints], least: float | None = None, function: int = cells.SAME
+    values: Any, groups: Iterable[Ints], least: float | None = None, function: int = cells.SAME
 ) -> list[Tally]:
     """Threads share the columns, so each sum is in the order of the rows on any number of them."""
-    rows, width = sparse_rows(matrix.values), matrix.shape[1]
+    rows, width = sparse_rows(values), values.shape[1]
 
     def of_group(items: Ints) -> Tally:
         tally, bound = np.zeros((width, cells.FIELDS)), _bound(least)

@@ -88,7 +88,7 @@ def normalize(
 
 def z_scores(matrix: Matrix) -> Matrix:
     """Missing values stay so."""
-    moments = tally_features(finite(matrix)).moments
+    moments = tally_features(finite(matrix).values).moments
     scores = writable(matrix)
     scores -= moments.means
     scores /= np.sqrt(np.where(moments.squares > 0, moments.variances, np.inf))

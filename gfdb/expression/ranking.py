@@ -17,6 +17,7 @@ from gfdb.core.memory import require_memory
 from gfdb.core.names import shown_names
 from gfdb.core.parameters import Count
 from gfdb.core.sparse import sparse_rows
+from gfdb.core.statistics import benjamini_hochberg
 from gfdb.core.table import Table
 from gfdb.expression.checks import finite
 from gfdb.expression.moments import Moments, Tally, tally_features, tally_groups, with_stored
@@ -101,7 +102,7 @@ def _replicated(column: LabelColumn, method: str) -> Classes:
 
 def _tallies(matrix: Matrix, classes: Classes) -> list[Tally]:
     members = (np.flatnonzero(classes.codes == code) for code in range(len(classes.names)))
-    return tally_groups(matrix, members)
+    return tally_groups(matrix.values, members)
 
 
 def _comparisons(
@@ -191,7 +192,7 @@ def _correlations(matrix: Matrix, column: LabelColumn) -> Results:
     if len(items) < 3 or not np.ptp(response[items]):
         raise TableError(f"{column.source}: column {column.name} must vary over 3 samples or more.")
     centered = np.nan_to_num(response - response[items].mean())
-    sizes, means, squares = tally_features(matrix, items).moments
+    sizes, means, squares = tally_features(matrix.values, items).moments
     sums, response_squares = centered.sum(), centered @ centered
     if (is_missing := np.isnan(matrix.stored)).any():
         gaps = with_stored(matrix, is_missing.astype(np.float64)).values
@@ -208,15 +209,6 @@ def _correlations(matrix: Matrix, column: LabelColumn) -> Results:
 def _results(statistics: Floats, effects: Floats, p_values: Floats) -> Results:
     q_values = benjamini_hochberg(p_values)
     return {"statistic": statistics, "effect": effects, "p_value": p_values, "q_value": q_values}
-
-
-def benjamini_hochberg(p_values: Floats) -> Floats:
-    """NaN stays so, and counts as no test."""
-    falling = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))][::-1]
-    bounds = p_values[falling] * len(falling) / np.arange(len(falling), 0, -1)
-    q_values = np.full(len(p_values), np.nan)
-    q_values[falling] = np.minimum.accumulate(bounds)
-    return q_values
 
 
 def _ranked(matrix: Matrix, results: Results, top: int | None, is_signed: bool = False) -> pa.Table:

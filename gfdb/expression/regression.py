@@ -11,19 +11,9 @@ import numpy as np
 from gfdb.core.memory import require_memory
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.centering import Shifted
+from gfdb.ordination.spectra import WIDEST_CROSS_PRODUCTS
 
-WIDEST_CROSS_PRODUCTS = 4096  # 128 MB
 NEGLIGIBLE = 1e-12  # as a share of the largest variance
-
-
-def _times(matrix: Shifted, factor: Floats) -> Floats:
-    product: Floats = matrix.values @ factor - matrix.down @ (matrix.across.T @ factor)
-    return product
-
-
-def _transposed_times(matrix: Shifted, factor: Floats) -> Floats:
-    product: Floats = matrix.values.T @ factor - matrix.across @ (matrix.down.T @ factor)
-    return product
 
 
 def ridge(matrix: Shifted, responses: Floats, penalties: Floats) -> Floats:
@@ -36,9 +26,9 @@ def ridge(matrix: Shifted, responses: Floats, penalties: Floats) -> Floats:
     sizes, vectors = np.linalg.eigh(products, "U")
     is_real = sizes > NEGLIGIBLE * sizes.max()
     sizes, vectors = sizes[is_real], vectors[:, is_real]
-    rotated = vectors.T @ (responses if is_wide else _transposed_times(matrix, responses))
+    rotated = vectors.T @ (responses if is_wide else matrix.times_unfilled(responses, turned=True))
     solved = np.hstack([rotated / (sizes + height * penalty)[:, None] for penalty in penalties])
-    weights = _transposed_times(matrix, vectors @ solved) if is_wide else vectors @ solved
+    weights = matrix.times_unfilled(vectors @ solved, turned=True) if is_wide else vectors @ solved
     return weights.reshape(width, len(penalties), -1).swapaxes(0, 1)
 
 
@@ -57,7 +47,7 @@ def elastic_net(matrix: Shifted, responses: Floats, penalties: Floats, l1_ratio:
     else:
         values = matrix.values.tocsc()
         known |= {"X_offset": matrix.across[:, 0], "X_scale": np.ones(width)}
-    products = np.ascontiguousarray(_transposed_times(matrix, responses).T)
+    products = np.ascontiguousarray(matrix.times_unfilled(responses, turned=True).T)
     paths = [
         enet_path(
             values,
@@ -75,7 +65,7 @@ def elastic_net(matrix: Shifted, responses: Floats, penalties: Floats, l1_ratio:
 
 def partial_least_squares(matrix: Shifted, responses: Floats, components: Floats) -> Floats:
     """Dayal and MacGregor's kernel algorithm, which deflates only the cross products."""
-    products, count = _transposed_times(matrix, responses), int(components.max())
+    products, count = matrix.times_unfilled(responses, turned=True), int(components.max())
     least = NEGLIGIBLE * np.abs(products).max()
     rotations, loadings = np.zeros((2, matrix.shape[1], count))
     steps = np.zeros((count, *products.shape))
@@ -84,9 +74,10 @@ def partial_least_squares(matrix: Shifted, responses: Floats, components: Floats
             break
         direction = np.linalg.svd(products, full_matrices=False)[0][:, :1]
         rotation = direction - rotations @ (loadings.T @ direction)
-        scores = _times(matrix, rotation)
+        scores = matrix.times_unfilled(rotation)
         size = float((scores**2).sum())
-        loading, slopes = _transposed_times(matrix, scores) / size, rotation.T @ products / size
+        loading = matrix.times_unfilled(scores, turned=True) / size
+        slopes = rotation.T @ products / size
         rotations[:, [number]], loadings[:, [number]] = rotation, loading
         steps[number] = rotation @ slopes
         products -= size * loading @ slopes

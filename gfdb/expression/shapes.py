@@ -135,5 +135,5 @@ def _scaled(matrix: Matrix, method: str) -> Matrix:
     if method == "none":
         return matrix
     matrix = z_scores(matrix) if method == "zscore" else matrix
-    spread = np.sqrt(np.nansum(tally_features(matrix).moments.variances))
+    spread = np.sqrt(np.nansum(tally_features(matrix.values).moments.variances))
     return with_stored(matrix, matrix.stored / (spread or 1))

@@ -54,9 +54,9 @@ def matrix_stats(
     """
     values = finite(load_matrix(matrix, rows, columns))
     if by == "sample":
-        names, tally = values.items, tally_items(values, min_value)
+        names, tally = values.items, tally_items(values.values, min_value)
     else:
-        names, tally = values.features, tally_features(values, least=min_value)
+        names, tally = values.features, tally_features(values.values, least=min_value)
     stats = {
         by: names,
         "total": from_numbers(tally.totals),
@@ -83,7 +83,7 @@ def _shares(matrix: Matrix, pattern: str, totals: Floats) -> Floats:
             f"{matrix.features[0].as_py()!r}. For 10x files, see read_matrix's option names."
         )
     matched = submatrix(matrix, np.arange(len(totals)), matches)
-    return tally_items(matched).totals / np.where(totals, totals, np.nan)
+    return tally_items(matched.values).totals / np.where(totals, totals, np.nan)
 
 
 def submatrix(matrix: Matrix, items: Ints, features: Ints) -> Matrix:
@@ -134,7 +134,7 @@ def filter_matrix(
     if (pattern is None) != (max_fraction is None):
         raise OptionError("filter_matrix: pattern and max_fraction go together.")
     values = finite(load_matrix(matrix, rows, columns))
-    tally = tally_items(values, min_value)
+    tally = tally_items(values.values, min_value)
     is_kept = _within(tally.detected, min_features, max_features)
     is_kept &= _within(tally.totals, min_total, max_total)
     if pattern is not None:
@@ -142,7 +142,7 @@ def filter_matrix(
             np.nan_to_num(_shares(values, pattern, tally.totals)), None, max_fraction
         )
     items = np.flatnonzero(is_kept)
-    tally = tally_features(values, items, min_value)
+    tally = tally_features(values.values, items, min_value)
     is_kept = _within(tally.detected, min_samples) & _within(tally.totals, min_feature_total)
     features = np.flatnonzero(is_kept & (tally.missing / max(len(items), 1) <= max_missing))
     kept = submatrix(values, items, features) if len(items) and len(features) else _emptied(values)
@@ -195,11 +195,11 @@ def variable_features(
     """
     values = finite(load_matrix(matrix, rows, columns)).at_least(2)
     if method == "variance" or (method is None and has_negatives(values)):
-        moments = tally_features(values).moments
+        moments = tally_features(values.values).moments
         scores = np.where(moments.squares > 0, moments.variances, np.nan)
     else:
         is_logged = looks_logged(non_negative(values, "dispersion") if method else values)
-        moments = tally_features(values, function=EXPM1 if is_logged else SAME).moments
+        moments = tally_features(values.values, function=EXPM1 if is_logged else SAME).moments
         scores = _dispersion_scores(moments)
     order = np.argsort(-scores, kind="stable")
     count = min(top, int((~np.isnan(scores)).sum()))

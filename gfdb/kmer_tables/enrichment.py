@@ -14,6 +14,7 @@ from gfdb.core.kmer_codes import LONGEST_SHORT_K
 from gfdb.core.memory import default_budget
 from gfdb.core.parameters import Count, Within
 from gfdb.core.schemas import TEXT
+from gfdb.core.statistics import benjamini_hochberg
 from gfdb.core.table import ReadsOrSequences, Sample, Table
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.kmer_tables.counting import LONGEST_DIRECT_K, Counting, count_sequences
@@ -79,9 +80,9 @@ def enriched_kmers(
         z = np.sign(counts - expected) * np.sqrt(np.maximum(deviance, 0))
         best = np.lexsort((kmers, -z.round(9)))
         p = np.array([math.erfc(score / math.sqrt(2)) / 2 for score in z[best].tolist()])
-        q = np.minimum.accumulate((p * float(possible) / np.arange(1, len(p) + 1))[::-1])[::-1]
+        q = benjamini_hochberg(p, float(possible))
         columns = [array[best] for array in (kmers, counts, expected, counts / expected, z)]
-        batch = pa.record_batch([repeated(sample.name, len(p)), *columns, p, q.clip(max=1)], schema)
+        batch = pa.record_batch([repeated(sample.name, len(p)), *columns, p, q], schema)
         yield batch.filter(counts[best] >= min_count)
 
     samples = samples_of(sequences.require("reads", "sequence"), ["sequence"])

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import as_text, from_numbers, from_text, slices
+from gfdb.core.columns import as_text, from_numbers, from_text, run_starts, slices
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.formats.mapped_reads import turned
 from gfdb.kernels.arrays import Array, Ints
@@ -96,7 +96,7 @@ def _with_unmapped(places: Array, reads: int) -> Array:
 
 def _rows_of_mates(piece: Piece, places: Array) -> Ints:
     """The row of the primary place of each row's mate; -1 if there is no mate."""
-    primaries = np.flatnonzero(np.diff(places["read"], prepend=-1))
+    primaries = run_starts(places["read"])
     firsts = np.flatnonzero(piece.has_mate)
     mates = np.full(len(primaries), -1)
     mates[firsts], mates[firsts + 1] = primaries[firsts + 1], primaries[firsts]

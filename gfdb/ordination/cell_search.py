@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gfdb.clustering.lloyd import cluster_means
 from gfdb.core.columns import offsets_of, read_only
 from gfdb.core.executor import for_each, parallel_map, thread_count
 from gfdb.core.progress import tracked
@@ -109,9 +110,8 @@ def _centers(points: Floats, random: np.random.Generator) -> Floats:
     centers = sample[:count].copy()
     for _ in range(ROUNDS):
         homes = _nearest_centers(sample, centers)
-        sizes = np.bincount(homes, minlength=count)
-        for axis, values in enumerate(sample.T):
-            np.divide(np.bincount(homes, values, count), sizes, centers[:, axis], where=sizes > 0)
+        is_used = np.bincount(homes, minlength=count) > 0
+        centers[is_used] = cluster_means(sample, homes, count)[is_used]
     # Near cells follow each other, so that what one looks at is still in the cache for the next.
     return centers[
         _nearest_centers(read_only(centers), centers[: count // 32 + 1]).argsort(kind="stable")

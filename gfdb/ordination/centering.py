@@ -7,16 +7,15 @@ is the same to the last bit on any number of threads.
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gfdb.core.columns import read_only
 from gfdb.core.executor import for_each, parallel_map, thread_count
+from gfdb.core.sparse import sparse_rows, with_entries
 from gfdb.kernels.arrays import Floats
-
-if TYPE_CHECKING:
-    from gfdb.kernels.ordination.products import SparseRows
+from gfdb.kernels.sparse import SparseRows
 
 CELLS_PER_BLOCK = 1 << 18
 ENTRIES_PER_BLOCK = 1 << 20
@@ -28,30 +27,34 @@ DENSEST_FOR_KERNELS = 0.2  # above this, BLAS on filled blocks is faster
 CONSTANT = 1e-14  # a spread below this share of the mean is rounding
 
 
-class Moments(NamedTuple):
+def column_moments(values: Any) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation (by n - 1); the latter is 0 if it is constant."""
+    height = values.shape[0]
+    if _is_thin(values):
+        from gfdb.expression.moments import tally_features
 
-    centers: Floats
-    spreads: Floats
-
-
-def column_moments(values: Any) -> Moments:
-    height, width = values.shape
-    # Rough centres will do, since the deviations from them are summed too.
-    some = values[:: 1 + height // ROUGH_ROWS] if isinstance(values, np.ndarray) else values
-    centers = np.asarray(some.sum(axis=0)) / some.shape[0]
-    shifted = centered(values, centers)
-    if shifted.is_thin:
-        from gfdb.kernels.ordination.products import add_deviations
-
-        add_deviations(shifted.sparse_rows, centers, stored := np.zeros((width, 3)))
-        zeros = height - stored[:, 0]
-        sums, squares = stored[:, 1] - zeros * centers, stored[:, 2] + zeros * centers**2
+        _, centers, squares = tally_features(values).moments
     else:
-        sums, squares = shifted.summed(lambda b: np.array([b.sum(0), np.einsum("ij,ij->j", b, b)]))
-    spreads = np.sqrt(np.maximum(squares - sums**2 / height, 0) / max(height - 1, 1))
+        # Rough centres will do, since the deviations from them are summed too.
+        some = values[:: 1 + height // ROUGH_ROWS] if isinstance(values, np.ndarray) else values
+        rough = np.asarray(some.sum(axis=0)) / some.shape[0]
+        sums, squares = centered(values, rough).summed(
+            lambda block: np.array([block.sum(0), np.einsum("ij,ij->j", block, block)])
+        )
+        centers, squares = rough + sums / height, np.maximum(squares - sums**2 / height, 0)
+    spreads = np.sqrt(squares / max(height - 1, 1))
     spreads[spreads <= CONSTANT * np.abs(centers)] = 0
-    return Moments(centers + sums / height, spreads)
+    return centers, spreads
+
+
+def _is_thin(values: Any) -> bool:
+    """Whether to work on the stored entries, rather than on filled blocks."""
+    cells = values.shape[0] * values.shape[1]
+    return (
+        not isinstance(values, np.ndarray)
+        and cells >= LEAST_CELLS_FOR_KERNELS
+        and values.nnz <= DENSEST_FOR_KERNELS * cells
+    )
 
 
 def centered(values: Any, centers: Floats) -> "Shifted":
@@ -61,11 +64,6 @@ def centered(values: Any, centers: Floats) -> "Shifted":
 def strips(size: int) -> list[slice]:
     """The rows of a square, for threads to share its upper triangle."""
     return [slice(start, start + ROWS_PER_STRIP) for start in range(0, size, ROWS_PER_STRIP)]
-
-
-def with_entries(values: Any, entries: Floats) -> Any:
-    """A sparse matrix with other numbers in the same places."""
-    return type(values)((entries, values.indices, values.indptr), values.shape)
 
 
 @dataclass(frozen=True)
@@ -85,27 +83,21 @@ class Shifted:
     def shape(self) -> tuple[int, int]:
         return len(self.down), len(self.across)
 
-    @property
-    def is_thin(self) -> bool:
-        """Whether to work on the stored entries, rather than on filled blocks."""
-        cells = self.shape[0] * self.shape[1]
-        return (
-            not isinstance(self.values, np.ndarray)
-            and cells >= LEAST_CELLS_FOR_KERNELS
-            and self.values.nnz <= DENSEST_FOR_KERNELS * cells
-        )
-
     @functools.cached_property
-    def sparse_rows(self) -> "SparseRows":
-        from gfdb.kernels.ordination.products import SparseRows
-
-        starts, columns = self.values.indptr.astype(np.int64), self.values.indices
-        columns = columns.astype(np.int32, copy=False).view(np.uint32)
-        return SparseRows(*map(read_only, (starts, columns, self.values.data)))
+    def sparse_rows(self) -> SparseRows:
+        rows = sparse_rows(self.values)
+        return rows._replace(columns=rows.columns.view(np.uint32))
 
     def transposed(self) -> "Shifted":
         turned = self.values.T if isinstance(self.values, np.ndarray) else self.values.T.tocsr()
         return Shifted(turned, self.across, self.down)
+
+    def times_unfilled(self, factor: Floats, turned: bool = False) -> Floats:
+        """One product with the values as they are: quicker for few vectors, but less precise."""
+        values = self.values.T if turned else self.values
+        down, across = (self.across, self.down) if turned else (self.down, self.across)
+        product: Floats = values @ factor - down @ (across.T @ factor)
+        return product
 
     def weighted(self, columns: Floats, rows: Floats | None = None) -> "Shifted":
         """With each column, and perhaps each row, multiplied by its weight."""
@@ -124,7 +116,7 @@ class Shifted:
 
     def regressed(self, basis: Floats) -> tuple[Floats, "Shifted"]:
         """Each column's coefficients on an orthonormal basis, as a row; and the residuals."""
-        fit = (basis.T @ self.values).T - self.across @ (self.down.T @ basis)
+        fit = self.times_unfilled(basis, turned=True)
         return fit, Shifted(
             self.values, np.hstack([self.down, basis]), np.hstack([self.across, fit])
         )
@@ -165,7 +157,7 @@ class Shifted:
 
     def times(self, factor: Floats) -> Floats:
         factor = read_only(factor)
-        if not self.is_thin:
+        if not _is_thin(self.values):
             product = np.empty((self.shape[0], factor.shape[1]))
 
             def multiply(rows: slice) -> None:
@@ -207,7 +199,7 @@ class Shifted:
     def cross_products(self) -> Floats:
         """`self.T @ self`, of which only the upper triangle may be read."""
         width = self.shape[1]
-        if not self.is_thin and width > WIDEST_SUMMED:
+        if not _is_thin(self.values) and width > WIDEST_SUMMED:
             return self._cross_products_in_strips()
         if self.is_mild:
             blocks = (self.values[rows] for rows in self.blocks(2 * width))
@@ -215,7 +207,7 @@ class Shifted:
             return functools.reduce(
                 np.ndarray.__iadd__, parallel_map(lambda b: b.T @ b, blocks), shift
             )
-        if not self.is_thin:
+        if not _is_thin(self.values):
             return self.summed(lambda block: block.T @ block, least_rows=2 * width)
         from scipy.linalg.blas import dsyr2k
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from gfdb.core.clusters import members_of
 from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError, log
@@ -130,7 +131,7 @@ def _map(
     """Each connected piece by its lowest eigenvectors after `roots`, which they are divided by."""
     count, cost = axes_within(components, len(roots) - 1, items.label), cost.tocsr()
     pieces = csgraph.connected_components(links_to(graph.neighbors), directed=False)[1]
-    members = np.split(np.argsort(pieces, kind="stable"), np.bincount(pieces).cumsum()[:-1])
+    members = members_of(pieces)
     members.sort(key=len, reverse=True)
     axes, values = np.zeros((len(roots), count)), np.zeros((len(members), count))
     with library_threads(1):

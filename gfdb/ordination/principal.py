@@ -8,6 +8,7 @@ import numpy as np
 from gfdb.core.declaration import operation
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, embedding_table, load_matrix
 from gfdb.core.parameters import About
+from gfdb.core.sparse import with_entries
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import (
@@ -19,7 +20,7 @@ from gfdb.ordination.axes import (
     squarable,
     variance_table,
 )
-from gfdb.ordination.centering import Shifted, centered, column_moments, with_entries
+from gfdb.ordination.centering import Shifted, centered, column_moments
 from gfdb.ordination.spectra import Solver, singular_axes
 
 NEAR = 10  # centres within this many spreads of 0 cost two digits at most

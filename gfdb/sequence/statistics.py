@@ -12,6 +12,7 @@ from gfdb.core.columns import as_text, lengths_of, repeated
 from gfdb.core.declaration import operation
 from gfdb.core.executor import for_each, parallel_map
 from gfdb.core.schemas import TEXT
+from gfdb.core.statistics import share
 from gfdb.core.table import Reads, Sample, Table
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.sequence import qualities
@@ -55,9 +56,9 @@ def read_stats(reads: Reads) -> Table:
             lengths.update(some_lengths)
         if lengths:
             yield {"sample": sample.name, **length_stats(lengths)} | {
-                "gc": _share(totals["strong"], totals["strong"] + totals["weak"]),
-                "q20": _share(totals["q20"], totals["qualities"]),
-                "q30": _share(totals["q30"], totals["qualities"]),
+                "gc": share(totals["strong"], totals["strong"] + totals["weak"]),
+                "q20": share(totals["q20"], totals["qualities"]),
+                "q30": share(totals["q30"], totals["qualities"]),
             }
 
     samples = samples_of(reads.require("reads", *columns), columns)
@@ -76,10 +77,6 @@ def length_stats(counts: Counter[int]) -> dict[str, float]:
         "max_length": lengths[0],
         "n50": lengths[np.searchsorted(2 * bases, bases[-1])],
     }
-
-
-def _share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
 
 
 def _tally(batch: pa.RecordBatch) -> tuple[dict[str, int], dict[int, int]]:

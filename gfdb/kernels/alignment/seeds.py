@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Bytes, Flags, Ints
-from gfdb.kernels.bits import count_ones, move, prefetch
+from gfdb.kernels.bits import count_ones, prefetch
+from gfdb.kernels.growing import grown
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load
 from gfdb.kernels.sorting import counts_to_starts
@@ -116,21 +117,16 @@ def find_anchors(
 ) -> Ints:
     """The anchors seeded by `words`, those of the targets from position `first` on."""
     anchors, count = np.empty((1024, 4), np.int64), 0
-    reached = np.zeros(
-        len(queries) + len(words), np.int32
-    )  # on each diagonal, by the last extension
+    # On each diagonal, by the last extension.
+    reached = np.zeros(len(queries) + len(words), np.int32)
     at = 0
     while at < len(words):
         at, count = _scan(
             queries, index, targets, first, words, seeding, at, reached, anchors, count
         )
         if at < len(words):
-            grown = np.empty(
-                (2 * len(anchors) + index.starts[words[at] + 1] - index.starts[words[at]], 4),
-                np.int64,
-            )
-            move(grown.reshape(-1), 0, anchors.reshape(-1), 0, 4 * count)
-            anchors = grown
+            hits = index.starts[words[at] + 1] - index.starts[words[at]]
+            anchors = grown(anchors, count, len(anchors) + hits)
     return anchors[:count]
 
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Bytes, Ints, Text
-from gfdb.kernels.bits import move, trailing_zeros
+from gfdb.kernels.bits import trailing_zeros
+from gfdb.kernels.growing import grown
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.kmer_tables.encoding import base_code
 from gfdb.kernels.kmer_tables.tally import find_slot, slot_bits
+from gfdb.kernels.searching import span_at
 from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load_until
 from gfdb.kernels.wide import as_key
 
@@ -35,9 +37,7 @@ def thread_reads(graph: Lookup, reads: Text) -> Ints:
     for read in range(len(reads.offsets) - 1):
         first, stop = reads.offsets[read], reads.offsets[read + 1]
         if count + stop - first > len(runs):
-            grown = np.empty((2 * (count + stop - first), 5), np.int64)
-            move(grown.reshape(-1), 0, runs.reshape(-1), 0, 5 * count)
-            runs = grown
+            runs = grown(runs, count, count + stop - first)
         count = _thread(graph, reads.data, read, first, stop, runs, count)
     return runs[:count]
 
@@ -51,10 +51,7 @@ def _thread(
         at, row = _next_known(graph, data, at, stop)
         if row < 0:
             return count
-        segment, size = 0, len(graph.bounds) - 1
-        while size > 1:
-            half = size >> 1
-            segment, size = segment + half * (graph.bounds[segment + half] <= row), size - half
+        segment = span_at(graph.bounds, row)
         side, offset = 2 * segment, row - graph.bounds[segment]
         kmers = graph.bounds[segment + 1] - graph.bounds[segment]
         if _shared(data, at, graph.letters, graph.starts[side] + offset, k) < k:

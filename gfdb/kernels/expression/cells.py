@@ -6,6 +6,7 @@ import numpy as np
 
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.kernels.jit import inline, kernel
+from gfdb.kernels.searching import first_from
 from gfdb.kernels.sparse import SparseRows
 
 # Sums are of differences from the first value, so that a large mean costs the variance no digits.
@@ -16,13 +17,10 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
-def first_from(rows: SparseRows, row: int, column: int) -> np.uint64:
+def start_of(rows: SparseRows, row: int, column: int) -> np.uint64:
     """Where a row's cells from some column on start."""
     low, high = rows.starts[row], rows.starts[row + 1]
-    while low < high and column > 0:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if rows.columns[middle] < column else (low, middle)
-    return np.uint64(low)
+    return np.uint64(first_from(rows.columns, low, high, column) if column else low)
 
 
 @inline
@@ -76,7 +74,7 @@ def tally_columns(
     """Like `tally_rows` for a function of some columns, in the chosen rows and in their order."""
     memo = np.zeros((1 << MEMO_BITS, 2))
     for row in chosen:
-        for at in range(first_from(rows, row, start), np.uint64(rows.starts[row + 1])):
+        for at in range(start_of(rows, row, start), np.uint64(rows.starts[row + 1])):
             if rows.columns[at] >= stop:
                 break
             value = _applied(function, rows.values[at], memo)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Floats, Ints
-from gfdb.kernels.expression.cells import first_from
+from gfdb.kernels.expression.cells import start_of
 from gfdb.kernels.jit import kernel
 from gfdb.kernels.sparse import SparseRows
 
@@ -22,7 +22,7 @@ def gather_columns(
     for row, owner in enumerate(classes):
         if owner < 0:
             continue
-        for at in range(first_from(rows, row, start), np.uint64(rows.starts[row + 1])):
+        for at in range(start_of(rows, row, start), np.uint64(rows.starts[row + 1])):
             column, value = np.uint64(rows.columns[at] - start), rows.values[at]
             if column >= width:
                 break

@@ -14,6 +14,7 @@ import numpy as np
 
 from gfdb.kernels.arrays import Bytes, Ints, Text
 from gfdb.kernels.bits import count_ones, move, prefetch
+from gfdb.kernels.growing import grown
 from gfdb.kernels.jit import inline, kernel, subroutine
 
 SAMPLE_STEP = 16  # every 16th position of a sequence is kept, from its first on
@@ -84,13 +85,6 @@ def _push(states: Ints, count: int, state: tuple[int, int, int, int, int]) -> in
     return count + 1
 
 
-@kernel
-def _with_room(states: Ints, count: int) -> Ints:
-    larger = np.empty((2 * count, STATE_FIELDS), np.int64)
-    move(larger, 0, states, 0, states.size)
-    return larger
-
-
 @subroutine
 def _advance(
     tallies: Ints, patterns: Text, least: Bytes, allowed: int, state: Ints, stack: Ints, top: int
@@ -124,9 +118,9 @@ def search(index: Tables, patterns: Text, least: Bytes, allowed: int) -> Ints:
     count = len(patterns.offsets) - 1
     while top or pattern < count:
         if top + IN_FLIGHT * index.tallies.shape[1] > len(stack):
-            stack = _with_room(stack, top + IN_FLIGHT * index.tallies.shape[1])
+            stack = grown(stack, top, top + IN_FLIGHT * index.tallies.shape[1])
         if finished + IN_FLIGHT > len(found):
-            found = _with_room(found, finished + IN_FLIGHT)
+            found = grown(found, finished, finished + IN_FLIGHT)
         while top < IN_FLIGHT and pattern < count:
             length = patterns.offsets[pattern + 1] - patterns.offsets[pattern]
             if length:

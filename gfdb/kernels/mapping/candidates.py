@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Floats, Ints, as_int
+from gfdb.kernels.growing import grown
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.mapping.gapless import CLIP, best_diagonal, join_neighbours, score_diagonal
 from gfdb.kernels.mapping.pairing import Inserts, could_pair
@@ -13,8 +14,6 @@ from gfdb.kernels.mapping.places import (
     Genome,
     Place,
     Strands,
-    chrom_at,
-    grown,
     luck_of,
     mixed,
     read_span,
@@ -22,6 +21,7 @@ from gfdb.kernels.mapping.places import (
 from gfdb.kernels.mapping.seeds import Index, Seeds, room_for_seeds
 from gfdb.kernels.mapping.voting import MOST_VOTES, Ballot, empty_ballot, unpack, vote
 from gfdb.kernels.sam_flags import REVERSE
+from gfdb.kernels.searching import span_at
 from gfdb.kernels.sorting import shell_sort
 
 LEAST_STRETCH = 18  # a lone seed that chance put there scores less
@@ -107,7 +107,7 @@ def _score_diagonals(genome: Genome, reads: Strands, read: int, keys: Ints, plac
     for key in keys:
         is_reverse, diagonal = unpack(key)
         # A diagonal may run through several sequences.
-        chrom, best = chrom_at(genome, diagonal), 0
+        chrom, best = span_at(genome.starts, diagonal), 0
         while chrom + 1 < len(genome.starts) and genome.starts[chrom] < diagonal + length:
             place = places[min(count + (best > 0), len(places) - 1)]
             score_diagonal(genome, reads, read, is_reverse, diagonal, chrom, place)

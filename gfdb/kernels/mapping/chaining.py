@@ -9,10 +9,12 @@ import numpy as np
 
 from gfdb.kernels.arrays import Array, Ints, as_int
 from gfdb.kernels.bits import bit_length
+from gfdb.kernels.growing import grown
 from gfdb.kernels.jit import inline, kernel, subroutine
-from gfdb.kernels.mapping.places import Genome, Strands, chrom_at, grown
+from gfdb.kernels.mapping.places import Genome, Strands
 from gfdb.kernels.mapping.seeds import Index, Seeds, find_seeds, hit_of, look_up, room_for_seeds
 from gfdb.kernels.sam_flags import REVERSE
+from gfdb.kernels.searching import span_at
 from gfdb.kernels.sorting import shell_sort
 
 READ_BITS, POSITION_BITS = 26, 36
@@ -117,7 +119,8 @@ def _link(genome: Genome, anchors: Ints, k: int, scores: Ints, links: Ints, ends
     for at in range(len(anchors)):
         anchor = anchors[at]
         reach = min(
-            LONGEST_GAP, in_genome(anchor) - genome.starts[chrom_at(genome, in_genome(anchor))]
+            LONGEST_GAP,
+            in_genome(anchor) - genome.starts[span_at(genome.starts, in_genome(anchor))],
         )
         best, link, close = k, NONE, 0
         for earlier in range(at - 1, max(at - LOOK_BACK, 0) - 1, -1):
@@ -177,7 +180,7 @@ def _describe(
     chain.start, chain.stop = in_genome(first), in_genome(last) + k
     chain.read_start, chain.read_stop = in_read(first), in_read(last) + k
     chain.score, chain.anchors = scores[path[0]] - scores[path[-1]] + k, len(path)
-    chain.chrom, chain.flag = chrom_at(genome, chain.start), REVERSE * (first >> 62)
+    chain.chrom, chain.flag = span_at(genome.starts, chain.start), REVERSE * (first >> 62)
     return bool(chain.score >= max(LEAST_CHAIN, 2 * k))
 
 

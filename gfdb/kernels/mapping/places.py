@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Bytes, Ints, Text
-from gfdb.kernels.bits import move
+from gfdb.kernels.arrays import Bytes, Ints, Text
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.kmer_tables.encoding import base_code, is_base
 
@@ -74,16 +73,6 @@ def read_span(reads: Strands, read: int, is_reverse: int) -> tuple[int, int]:
 
 
 @inline
-def chrom_at(genome: Genome, position: int) -> int:
-    chrom, size = 0, len(genome.starts) - 1
-    while size > 1:
-        half = size >> 1
-        chrom += half * (genome.starts[np.uint64(chrom + half)] <= position)
-        size -= half
-    return chrom
-
-
-@inline
 def mixed(value: int) -> int:
     """A hash from 0 to 2 ** 62."""
     for _ in range(2):
@@ -100,10 +89,3 @@ def luck_of(reads: Strands, read: int, seed: int) -> int:
     for code in reads.codes[reads.offsets[read] : reads.offsets[read + 1]][:32]:
         value = value * 5 + code
     return mixed(value)
-
-
-@kernel
-def grown(rows: Array, used: int, needed: int) -> Array:
-    larger = np.empty(2 * needed, rows.dtype)
-    move(larger, 0, rows, 0, used)
-    return larger

@@ -15,6 +15,7 @@ import numpy as np
 from gfdb.kernels.arrays import Array, Bytes, Ints
 from gfdb.kernels.bits import count_ones, prefetch, trailing_zeros
 from gfdb.kernels.jit import inline, kernel, subroutine
+from gfdb.kernels.searching import first_from
 from gfdb.kernels.simd import bitmask, fill, first_lanes, lanes_of, load, load_as, store, where
 
 PADDING = 128  # after codes and entries, for vectors to run into
@@ -154,8 +155,8 @@ def look_up(index: Index, seeds: Seeds, count: int) -> None:
         first, stop, least = firsts[seed], counts[seed], _key(hashes[seed], index.place_bits)
         most = least + (1 << index.place_bits) - 1
         if stop - first > SHORT_BUCKET:
-            firsts[seed] = _first_from(entries, first, stop, least)
-            counts[seed] = _first_from(entries, firsts[seed], stop, most) - firsts[seed]
+            firsts[seed] = first_from(entries, first, stop, least)
+            counts[seed] = first_from(entries, firsts[seed], stop, most) - firsts[seed]
             continue
         below = above = 0
         for at in range(0, SHORT_BUCKET, lanes_of(entries)):
@@ -164,16 +165,6 @@ def look_up(index: Index, seeds: Seeds, count: int) -> None:
         within = (1 << stop - first) - 1
         firsts[seed] = first + count_ones(below & within)
         counts[seed] = count_ones(~(below | above) & within)
-
-
-@inline
-def _first_from(entries: Ints, first: int, stop: int, least: int) -> int:
-    """The first entry that is at least `least`."""
-    while first < stop:
-        middle = (first + stop) >> 1
-        is_below = entries[np.uint64(middle)] < least
-        first, stop = middle + 1 if is_below else first, stop if is_below else middle
-    return first
 
 
 @inline

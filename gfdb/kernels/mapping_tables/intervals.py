@@ -6,6 +6,7 @@ import numpy as np
 
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.jit import kernel
+from gfdb.kernels.searching import first_from
 
 
 class Intervals(NamedTuple):
@@ -42,11 +43,7 @@ def find_overlaps(
     for query in range(first, len(starts)):
         bucket = min(max(ends[query], 0) >> intervals.shift, len(intervals.directory) - 2)
         low, high = intervals.directory[bucket], intervals.directory[bucket + 1]
-        while low < high:
-            middle = (low + high) >> 1
-            is_early = intervals.starts[middle] < ends[query]
-            low, high = (middle + 1, high) if is_early else (low, middle)
-        index, before = low - 1, count
+        index, before = first_from(intervals.starts, low, high, ends[query]) - 1, count
         while index >= 0:
             if intervals.ends[index] <= starts[query]:
                 index = intervals.longer[index]

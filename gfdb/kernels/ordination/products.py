@@ -1,34 +1,14 @@
-"""Sums and products of a sparse matrix. Each sum runs in row order, whoever shares the work."""
-
-from typing import NamedTuple
+"""Products of a sparse matrix with rising columns. Sums run in row order, on any threads."""
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.arrays import Array, Floats
 from gfdb.kernels.bits import prefetch
 from gfdb.kernels.jit import kernel
+from gfdb.kernels.sparse import SparseRows
 
 ENTRIES_PER_BLOCK = 1 << 18  # they are read many times over, so should stay in the cache
 PREFETCHED = 48  # entries of the next row
-
-
-class SparseRows(NamedTuple):
-    """Row `i` has `values[starts[i]:starts[i + 1]]`, in rising `columns` (uint32)."""
-
-    starts: Ints
-    columns: Array
-    values: Floats
-
-
-@kernel
-def add_deviations(rows: SparseRows, centers: Floats, sums: Floats) -> None:
-    """To each column's row of `sums`, add its entries' count, deviations and their squares."""
-    for at in range(len(rows.values)):
-        column = rows.columns[at]
-        deviation = rows.values[at] - centers[column]
-        sums[column, 0] += 1
-        sums[column, 1] += deviation
-        sums[column, 2] += deviation * deviation
 
 
 @kernel
