@@ -14,6 +14,7 @@ from gfdb.core.errors import FormatError as FormatError
 from gfdb.core.errors import TableError as TableError
 from gfdb.core.errors import StoreError as StoreError
 from gfdb.core.errors import SqlError as SqlError
+from gfdb.core.errors import ClusterError as ClusterError
 from gfdb.core.errors import BatchError as BatchError
 
 _Path = str | PathLike[str]
@@ -70,10 +71,10 @@ def ancestral_states(tree: Any, alignment: Any, *, costs: Any | None = None, gap
     """Give each node's sequence in a cheapest history, and the changes on each branch."""
 
 @overload
-def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] | None = None, min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] | None = None, min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> DataFrame:
     """Assemble each sample's reads into contigs, the longest first."""
 @overload
-def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] | None = None, min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def assemble(reads: Any, *, method: Literal['de_bruijn', 'overlap', 'greedy'] | None = None, k: int | Sequence[int] | None = None, min_count: int = 2, min_overlap: int | None = None, min_length: int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> LazyFrame:
     """Assemble each sample's reads into contigs, the longest first."""
 
 @overload
@@ -264,10 +265,10 @@ def count_features(mappings: Any, features: Any, *, stranded: Literal['no', 'for
     """Count each sample's fragments per gene, as a matrix, and say why the others do not count."""
 
 @overload
-def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: None = None, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> DataFrame:
     """Count each sample's k-mers."""
 @overload
-def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def count_kmers(reads: Any, *, k: int = 31, min_count: int = 1, canonical: bool = True, memory: str | int | None = None, out: _Path, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> LazyFrame:
     """Count each sample's k-mers."""
 
 @overload
@@ -1003,10 +1004,10 @@ def louvain(edges: Any, *, resolution: float = 1.0, neighbors: int = 15, metric:
     """Find the communities of a graph, or of items' nearest neighbours, by the Louvain method."""
 
 @overload
-def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Literal['random', 'first', 'all', 'none'] = 'random', min_identity: float = 0.0, long: bool | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Literal['random', 'first', 'all', 'none'] = 'random', min_identity: float = 0.0, long: bool | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> DataFrame:
     """Map short or long reads, single or paired, to a reference. Unmapped reads keep their row."""
 @overload
-def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Literal['random', 'first', 'all', 'none'] = 'random', min_identity: float = 0.0, long: bool | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def map_reads(reads: Any, reference: Any, *, index: Any | None = None, multi: Literal['random', 'first', 'all', 'none'] = 'random', min_identity: float = 0.0, long: bool | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> LazyFrame:
     """Map short or long reads, single or paired, to a reference. Unmapped reads keep their row."""
 
 @overload
@@ -1451,10 +1452,10 @@ def screen(samples: Any, references: Any, *, k: int | None = None, min_count: in
     """Give how much of each reference each sample contains: its species, and its contaminants."""
 
 @overload
-def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, top: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, top: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: None = None, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> DataFrame:
     """Find the local alignments of each query in a database, best first, as BLAST does."""
 @overload
-def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, top: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def search(queries: Any, database: Any, *, evalue: float = 0.001, exact: bool = False, top: int | None = None, alphabet: Literal['dna', 'protein'] | None = None, out: _Path, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> LazyFrame:
     """Find the local alignments of each query in a database, best first, as BLAST does."""
 
 @overload
@@ -1567,10 +1568,10 @@ def size_factors(matrix: Any, *, method: Literal['library_size', 'cpm', 'tpm', '
     """Give each sample the factor that its counts are to be divided by."""
 
 @overload
-def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> DataFrame:
+def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> DataFrame:
     """Keep a sample of each item's k-mers, which `sequence_distances` takes in its place."""
 @overload
-def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None) -> LazyFrame:
+def sketch(sequences: Any, *, k: int | None = None, by: Literal['sample', 'sequence'] | None = None, size: int = 20000, min_count: int | None = None, canonical: bool = True, alphabet: Literal['dna', 'protein'] | None = None, seed: int = 0, out: _Path, overwrite: bool = False, threads: int | None = None, scheduler: Any = None) -> LazyFrame:
     """Keep a sample of each item's k-mers, which `sequence_distances` takes in its place."""
 
 @overload

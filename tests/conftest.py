@@ -1,6 +1,8 @@
 import contextlib
 import io
+import logging
 import os
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +62,41 @@ def demo_folder(tmp_path_factory):
     ran = run_shell("demo", folder)
     assert ran.status == 0, ran.err
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    """A real S3 server on loopback, and settings that lead only to it."""
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield {
+        "AWS_ENDPOINT_URL": "http://{}:{}".format(*server.get_host_and_port()),
+        "AWS_ACCESS_KEY_ID": "test-key-id",
+        "AWS_SECRET_ACCESS_KEY": "test-secret",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_MAX_ATTEMPTS": "1",
+        "NO_PROXY": "127.0.0.1",
+    }
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The address of a new bucket."""
+    from gfdb.core.paths import storage
+
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    storage().mkdir(address := f"s3://bucket-{uuid.uuid4().hex}")
+    return address
 
 
 @pytest.fixture

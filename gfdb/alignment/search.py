@@ -21,7 +21,10 @@ from gfdb.core.declaration import operation
 from gfdb.core.errors import TableError
 from gfdb.core.parameters import Count, Within
 from gfdb.core.table import Batches, Queries, Table
+from gfdb.core.tasks import once
+from gfdb.core.workers import on_worker
 from gfdb.kernels.alignment.pairwise import QUERY_START, TARGET_START
+from gfdb.store.spread import in_shares
 
 HITS = pa.schema([*ALIGNMENTS, ("bits", pa.float64()), ("evalue", pa.float64())])
 
@@ -57,7 +60,7 @@ def _method(alphabet: Alphabet) -> Method:
     return Method(*sides, statistics.DNA_2_3_5_2, DNA_SEEDER, extend_dna, True)
 
 
-@operation()
+@operation(spreads=True)
 def search(
     queries: Queries,
     database: Queries,
@@ -85,18 +88,24 @@ def search(
     Example:
         search(genes, isolates, evalue=1e-10)
     """
-    asked, stored = in_order(queries), in_order(database)
-    guesses = guess_alphabet(asked["sequence"]), guess_alphabet(stored["sequence"])
-    if not alphabet and None not in guesses and guesses[0] != guesses[1]:
-        raise TableError(
-            f"{queries.label} looks like {guesses[0]} and {database.label} like {guesses[1]}. "
-            "Translate the DNA with translate_dna, or set alphabet."
-        )
-    method = _method(alphabet or guesses[1] or guesses[0] or "dna")
-    targets = Side.of(stored, method.target_scoring)
 
-    def batches() -> Batches:
+    @once
+    def loaded() -> tuple[pa.RecordBatch, Method, Side, LaidOut | None]:
+        asked, stored = in_order(queries), in_order(database)
+        guesses = guess_alphabet(asked["sequence"]), guess_alphabet(stored["sequence"])
+        if not alphabet and None not in guesses and guesses[0] != guesses[1]:
+            raise TableError(
+                f"{queries.label} looks like {guesses[0]} and {database.label} like {guesses[1]}. "
+                "Translate the DNA with translate_dna, or set alphabet."
+            )
+        method = _method(alphabet or guesses[1] or guesses[0] or "dna")
+        targets = Side.of(stored, method.target_scoring)
         laid_out = None if exact else LaidOut.of(targets.letters, method.seeder, method.scoring)
+        return asked, method, targets, laid_out
+
+    def batches(share: int, shares: int) -> Batches:
+        asked, method, targets, laid_out = loaded()
+        asked = asked[len(asked) * share // shares : len(asked) * (share + 1) // shares]
         for rows in _portions(
             asked, PAIRS_PER_PIECE // max(targets.size, 1) if exact else None, method
         ):
@@ -127,7 +136,8 @@ def search(
             columns = alignment_rows(side, targets, *hits).columns
             yield pa.record_batch([*columns, *map(from_numbers, figures)], HITS)
 
-    return Table.stream(HITS, batches)
+    on_worker(lambda: len(loaded()))  # refuses unfit tables now
+    return in_shares(HITS, batches)
 
 
 def _portions(

@@ -29,6 +29,7 @@ from gfdb.kernels.arrays import Ints
 from gfdb.kmer_tables.counting import Counting, count_sequences
 from gfdb.store.fragments import KEY
 from gfdb.store.samples import for_each_sample, samples_of
+from gfdb.store.spread import by_sample, shared_samples
 
 Ks = Annotated[Sequence[int], Within(2, LONGEST_K)]
 
@@ -40,7 +41,7 @@ ALLELES = 1.5  # times the typical depth: a bubble up to this deep is no repeat'
 LATER_RARE = 0.12  # after the first k, few errors are left, and counts are lower
 
 
-@operation()
+@operation(spreads=True)
 def assemble(
     reads: Queries,
     *,
@@ -99,10 +100,13 @@ def assemble(
         yield rows[: (lengths >= least).sum()]
 
     reads = reads.require("reads", "sequence")
-    samples = samples_of(reads, [name for name in ("sequence", *KEY) if name in reads.columns])
+    columns = [name for name in ("sequence", *KEY) if name in reads.columns]
+    samples = shared_samples(lambda: samples_of(reads, columns))
     if not samples:
         log.warning(f"{reads.label} has no reads, and so gives no contig.")
-    return Table.stream(CONTIGS, lambda: for_each_sample(assemble_sample, samples, "assembling"))
+    return by_sample(
+        CONTIGS, partial(for_each_sample, assemble_sample, doing="assembling"), samples
+    )
 
 
 def _usual_ks(length: int) -> list[int]:

@@ -23,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Declaration:
     function: Callable[..., Any]
     lazy: bool = False
+    spreads: bool = False
     # For a scalar: each type that its columns may have, and the one type of its result.
     overloads: Mapping[Any, Any] = field(default_factory=dict)
     is_macro: bool = False
@@ -81,12 +82,13 @@ class Declaration:
         }
 
 
-def operation(*, lazy: bool = False) -> Callable[[Function], Function]:
+def operation(*, lazy: bool = False, spreads: bool = False) -> Callable[[Function], Function]:
     """Declare a function from tables to a table, or to a named tuple of tables.
 
-    A `lazy` one is a reader: cheap to start again, and so streamed rather than kept.
+    A `lazy` one is a reader: cheap to start again, and so streamed rather than kept. One that
+    `spreads` makes its table with `store.spread`, and so takes a Dask `scheduler`.
     """
-    return lambda function: _declare(function, Declaration(function, lazy=lazy))
+    return lambda function: _declare(function, Declaration(function, lazy, spreads))
 
 
 def scalar(

@@ -100,6 +100,13 @@ class Engine:
             self._running.remove(claim)
             claim.hold(0)
 
+    def __reduce__(self) -> Any:
+        """Another process gets a database of its own, with the same macros."""
+        return Engine, (), sorted(self._macros)
+
+    def __setstate__(self, names: list[str]) -> None:
+        self.load_macros(set(names))
+
     def load_macros(self, names: set[str]) -> None:
         with self._loading:
             for name in macros_for(names):

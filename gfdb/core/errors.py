@@ -31,6 +31,10 @@ class SqlError(GfdbError):
     """A SQL statement cannot run."""
 
 
+class ClusterError(GfdbError):
+    """The Dask scheduler or its workers cannot do the work."""
+
+
 class BatchError(GfdbError):
     """Some samples failed; the others were committed."""
 

@@ -29,6 +29,18 @@ class Sample(NamedTuple):
     table: "Table"
     size: int
     sources: Mapping[str, tuple[Path, ...]] | None = None  # the text files of each lane
+    # Its rows in about so many runs, which part no mates; and the rows of one of its lanes.
+    cuts: Callable[[int], list["Table"]] | None = None
+    lane: Callable[[str], "Table"] | None = None
+
+    def changed(self, change: Callable[["Table"], "Table"]) -> "Sample":
+        """With a change that treats each row by itself."""
+        cuts, lane = self.cuts, self.lane
+        return self._replace(
+            table=change(self.table),
+            cuts=(lambda count: list(map(change, cuts(count)))) if cuts else None,
+            lane=(lambda name: change(lane(name))) if lane else None,
+        )
 
 
 class Held(ABC):
@@ -164,7 +176,7 @@ class Table:
 
         def samples() -> list[Sample] | None:
             known = self.samples()
-            return known and [s._replace(table=s.table.require(kind, *columns)) for s in known]
+            return known and [s.changed(lambda one: one.require(kind, *columns)) for s in known]
 
         # Files that gfdb sorted itself hold no surprises, and DuckDB can skip most of their rows.
         files = self.parquet_files if self.is_sorted and pa.schema(fields) == self.schema else ()

@@ -21,6 +21,7 @@ from gfdb.index.alphabets import is_dna
 from gfdb.index.collection import check_letters
 from gfdb.kernels.arrays import Bytes
 from gfdb.store.samples import for_each_sample, items_as_samples, samples_of
+from gfdb.store.spread import shared_samples
 
 Compared = Annotated[Table, Takes(("reads", "sequences", "kmers", "sketches"))]
 ItemKind = Annotated[
@@ -56,10 +57,12 @@ class Items:
             by = "sample"
         used = [name for name in ("sample", "name", "comment") if name in sequences.columns]
         table = sequences.require("sequences", "sequence").select(*used, "sequence")
-        if by != "sample":  # which would keep a copy of all the letters
-            table = items_as_samples(table, by)
-        samples = samples_of(table, ["sequence"])
-        return cls.in_order(samples, are_reads and by != "sequence", sequences.label)
+
+        def find() -> list[Sample]:
+            is_named = by == "sample"  # naming would keep a copy of all the letters
+            return samples_of(table if is_named else items_as_samples(table, by), ["sequence"])
+
+        return cls.in_order(shared_samples(find), are_reads and by != "sequence", sequences.label)
 
     @classmethod
     def in_order(cls, samples: list[Sample], are_reads: bool, label: str) -> "Items":

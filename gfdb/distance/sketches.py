@@ -1,6 +1,8 @@
 """Sketches: each item's k-mers from sequences, reads, k-mer tables or stored sketches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -16,12 +18,15 @@ from gfdb.core.names import shown_names
 from gfdb.core.parameters import About, Count, Seed, Within
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Batches, Sample, Table
+from gfdb.core.tasks import once
+from gfdb.core.workers import current_workers, on_worker, using
 from gfdb.distance.items import LETTERS_JUDGED, Compared, ItemKind, Items, Letters, spread
 from gfdb.distance.words import ALL, GENOME_K, NO_LIMIT, Hasher, Lowest, Words
 from gfdb.index.alphabets import is_dna
 from gfdb.kmer_tables.checked import check_kmers, has_kmers
 from gfdb.kmer_tables.spectrum import DEEPEST_PEAK, find_peak, find_valley
 from gfdb.store.samples import for_each_sample, samples_of
+from gfdb.store.spread import Task, by_sample, cut_up, required_workers, shared_samples
 
 WordLength = Annotated[
     int,
@@ -72,6 +77,9 @@ class Source(NamedTuple):
             raise OptionError(f"{table.label} holds k-mers, whose items are samples; leave by out.")
         return _from_kmers(table, options) if has_kmers(table) else _from_sketches(table, options)
 
+    def of_samples(self, samples: Sequence[Sample]) -> "Source":
+        return self._replace(items=replace(self.items, samples=list(samples)))
+
     def words(self, options: Options) -> Iterator[Words]:
         """Of each item in turn."""
         cuts: dict[str, int] = {}
@@ -119,8 +127,9 @@ class Source(NamedTuple):
 
 def _from_sequences(sequences: Table, options: Options) -> Source:
     items = Items.of(sequences, options.by)
-    survey = items.survey(options.alphabet)
-    k = options.k or (GENOME_K[survey.alphabet] if items.are_reads else None)
+    survey = on_worker(lambda: items.survey(options.alphabet))
+    are_reads, label = items.are_reads, items.label  # `read` goes to workers without the samples
+    k = options.k or (GENOME_K[survey.alphabet] if are_reads else None)
     hasher = Hasher.fitting(survey, k, options.canonical, options.seed)
 
     def read(sample: Sample, size: int) -> tuple[Words, bool]:
@@ -131,13 +140,13 @@ def _from_sequences(sequences: Table, options: Options) -> Source:
             is_telling = not options.alphabet and len(text.data) > LETTERS_JUDGED // 4
             if is_telling and _is_other(hasher.alphabet, is_dna(spread(text.data))):
                 raise TableError(
-                    f"{items.label} seems to mix DNA and protein, as in {excerpt(sample.name)}. "
+                    f"{label} seems to mix DNA and protein, as in {excerpt(sample.name)}. "
                     "Keep to one, or give alphabet."
                 )
             rows.append(len(batch))
             return hasher.of_text(text, size, lowest.limit)
 
-        if hasher.k > LONGEST_SHORT_K or (size == ALL and items.are_reads):
+        if hasher.k > LONGEST_SHORT_K or (size == ALL and are_reads):
             from gfdb.kmer_tables.counting import count_kmers
 
             counted = count_kmers(sample.table, k=hasher.k, canonical=hasher.canonical)
@@ -164,10 +173,12 @@ def _hashed_kmers(kmers: Table, hasher: Hasher, size: int) -> Words:
 
 def _from_kmers(kmers: Table, options: Options) -> Source:
     columns = ["kmer", *["count"] * ("count" in kmers.columns)]
-    given = check_kmers(kmers, "sample", *columns[1:], k=options.k)
-    hasher = Hasher(given.k, "dna", given.canonical, options.seed)
+    given = once(lambda: check_kmers(kmers, "sample", *columns[1:], k=options.k))
+    k, canonical = on_worker(lambda: (given().k, given().canonical))
+    hasher = Hasher(k, "dna", canonical, options.seed)
     _require_settings(hasher, options, kmers.label)
-    items = Items.in_order(samples_of(given.rows, columns), False, kmers.label)
+    samples = shared_samples(lambda: samples_of(given().rows, columns))
+    items = Items.in_order(samples, False, kmers.label)
     return Source(
         items,
         hasher,
@@ -212,7 +223,7 @@ def _require_settings(hasher: Hasher, options: Options, label: str) -> None:
             raise OptionError(f"{label} was made with {setting} = {has}, not {asked}.")
 
 
-@operation()
+@operation(spreads=True)
 def sketch(
     sequences: Compared,
     *,
@@ -237,10 +248,10 @@ def sketch(
         sketch(taxa, size=100)
     """
     options = Options(k, by, size, min_count, canonical, alphabet, seed)
-    source, schema = Source.of(sequences, options), kinds()["sketches"].schema
+    schema = kinds()["sketches"].schema
 
-    def batches() -> Batches:
-        for words, sample in zip(source.words(options), source.items.samples, strict=True):
+    def rows(source: Source, samples: Sequence[Sample]) -> Batches:
+        for words, sample in zip(source.of_samples(samples).words(options), samples, strict=True):
             hashes, counts = words[:2] if len(words.hashes) else np.zeros((2, 1), np.int64)
             settings = source.hasher._asdict()
             settings["size"] = size if words.limit == NO_LIMIT else len(hashes)
@@ -249,4 +260,20 @@ def sketch(
                 columns.append(pa.repeat(pa.scalar(settings[field.name], field.type), len(hashes)))
             yield pa.record_batch(columns, schema)
 
-    return Table.stream(schema, batches)
+    def divide(sample: Sample, tasks: int) -> list[Task]:
+        """Workers find the lowest k-mers of each cut, and those few are merged here."""
+        workers, cuts = required_workers(), cut_up(sample, tasks)[1]
+
+        def read(_: Sample, wanted: int) -> tuple[Words, bool]:
+            work = [partial(source.read, Sample(sample.name, cut, 0), wanted) for cut in cuts]
+            return Lowest(wanted).of(words for words, _ in workers.map(work, "sketching")), True
+
+        return [partial(iter, list(rows(source._replace(read=read), [sample])))]
+
+    # Stored sketches only need cutting down, which is no work for a cluster.
+    with using(None if "hash" in sequences.columns else current_workers()):
+        source = Source.of(sequences, options)
+        work = partial(rows, source.of_samples([]))
+        return by_sample(
+            schema, work, source.items.samples, divide if source.items.are_reads else None
+        )

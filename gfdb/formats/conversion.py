@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from gfdb.core.catalog import catalog
 from gfdb.core.errors import BatchError, GfdbError, OptionError, StoreError, listing
 from gfdb.core.table import Sample, Table
+from gfdb.core.workers import Workers
 from gfdb.formats.files import (
     CSV,
     FASTA,
@@ -26,6 +27,7 @@ from gfdb.formats.inputs import open_files, resolve_paths
 from gfdb.formats.matrix_parts import Reading
 from gfdb.formats.outputs import write_table
 from gfdb.formats.targets import Target
+from gfdb.store.copies import copied_by, write_samples
 from gfdb.store.folder import (
     check_folder_target,
     commit_parts,
@@ -35,9 +37,7 @@ from gfdb.store.folder import (
     own_parts,
 )
 from gfdb.store.parquet_reader import ParquetFile
-from gfdb.store.parquet_writer import write_parquet
 from gfdb.store.provenance import Provenance
-from gfdb.store.samples import for_each_sample
 from gfdb.store.staging import refuse_existing, staging
 from gfdb.store.tables import is_single_file
 
@@ -49,7 +49,6 @@ class Outcome(NamedTuple):
     status: str  # converted, unchanged or failed
     rows: int | None
     layout: str
-    error: str | None = None
 
     def __str__(self) -> str:
         rows = "" if self.rows is None else f", {self.rows:,} rows"
@@ -62,6 +61,7 @@ def convert_paths(
     options: Mapping[str, Any],
     overwrite: bool,
     report: Callable[[Outcome], None],
+    workers: Workers | None = None,
 ) -> list[Path]:
     """`options` are those of the readers that were set. `report` hears of each sample."""
     options = {name: value for name, value in options.items() if value is not None}
@@ -72,8 +72,10 @@ def convert_paths(
     samples = table.samples() if not table.parquet_files else None
     provenance = Provenance("convert", options, {"source": table.label})
     if samples and is_folder:
-        _convert_samples(samples, target.path, provenance, overwrite, report)
+        _convert_samples(samples, target.path, provenance, overwrite, report, workers)
         return [target.path]
+    if workers:
+        table = copied_by(workers, table)
     written = write_table(table, target, provenance, overwrite)
     for sample in samples or []:
         report(Outcome(sample.name, "converted", None, _layout(sample)))
@@ -125,20 +127,13 @@ def _is_matrix_text(files: Sequence[Path]) -> bool:
     return is_plainly_matrix(files[0])
 
 
-class _Plan(NamedTuple):
-    """What is known of a sample before the threads start: there, system calls wait for the GIL."""
-
-    key: str
-    layout: str
-    provenance: Provenance
-
-
 def _convert_samples(
     samples: list[Sample],
     folder: Path,
     provenance: Provenance,
     overwrite: bool,
     report: Callable[[Outcome], None],
+    workers: Workers | None,
 ) -> None:
     epoch = epoch_of(folder)
     stored = _stored_samples(folder, samples[0].table, overwrite)
@@ -146,47 +141,43 @@ def _convert_samples(
         raise refuse_existing(folder)
     kept = {} if overwrite else stored or {}
     parts = len({_key(sample.name) for sample in samples} | kept.keys())
-    plans = {
-        one.name: _Plan(
-            _key(one.name), _layout(one), replace(provenance, files=_fingerprints(one), parts=parts)
-        )
-        for one in samples
-    }
     owners = {
         file["path"]: key for key, part in kept.items() for file in part.footer.provenance["files"]
     }
+    failures: dict[str, str] = {}
 
-    def stage_sample(sample: Sample) -> Iterator[Outcome]:
-        key, layout, own = plans[sample.name]
+    def fail(sample: Sample, error: GfdbError) -> None:
+        failures[sample.name] = str(error)
+        report(Outcome(sample.name, "failed", None, _layout(sample)))
+
+    wanted = []
+    for sample in samples:
+        key, own = _key(sample.name), replace(provenance, files=_fingerprints(sample), parts=parts)
         try:
             if any(owners.get(file["path"], key) != key for file in own.files or []):
                 raise StoreError("the table has these files as another sample; use --overwrite.")
             if key in kept and _is_current(kept[key], own):
-                yield Outcome(sample.name, "unchanged", kept[key].metadata.num_rows, layout)
+                rows = kept[key].metadata.num_rows
+                report(Outcome(sample.name, "unchanged", rows, _layout(sample)))
             else:
-                yield Outcome(
-                    sample.name, "converted", write_parquet(sample.table, stage / key, own), layout
-                )
+                wanted.append((sample, own))
         except GfdbError as error:
-            (stage / key).unlink(missing_ok=True)
-            yield Outcome(sample.name, "failed", None, layout, str(error))
+            fail(sample, error)
 
     # Samples are committed as they come, except that an old table is replaced in one step.
     replacing = overwrite and bool(own_parts(folder))
     waiting: dict[str, Path] = {}
-    failures: dict[str, str] = {}
-    with staging(folder) as stage:
+    with staging(folder, shared=bool(workers)) as stage:
         due = 0.0
-        for outcome in for_each_sample(stage_sample, samples, "converting samples"):
-            key = plans[outcome.sample].key
-            if outcome.error:
-                failures[outcome.sample] = outcome.error
-            elif outcome.status == "converted":
-                waiting[key] = stage / key
-            if waiting and not replacing and (start := time.monotonic()) >= due:
+        for sample, written in write_samples(wanted, stage, workers):
+            if isinstance(written, GfdbError):
+                fail(sample, written)
+                continue
+            waiting[_key(sample.name)], rows = written
+            if not replacing and (start := time.monotonic()) >= due:
                 commit_parts(folder, waiting, epoch)
                 waiting, due = {}, start + (time.monotonic() - start) / COMMIT_SHARE
-            report(outcome)
+            report(Outcome(sample.name, "converted", rows, _layout(sample)))
         if replacing and not failures:
             commit_table(folder, waiting, overwrite=True)
         elif stored is not None and (waiting or stored):  # what failed keeps its old rows
@@ -199,7 +190,7 @@ def _summary(failures: dict[str, str], samples: int, others_kept: bool, folder: 
     if samples == 1:
         return next(iter(failures.values()))
     rest = "The others are in" if others_kept else "Nothing was changed in"
-    causes = "".join(f"\n  {sample}: {error}" for sample, error in failures.items())
+    causes = "".join(f"\n  {sample}: {error}" for sample, error in sorted(failures.items()))
     count = f"{len(failures)} of {samples} samples failed."
     return f"{count} {rest} {folder}; mend these and run again.{causes}"
 

@@ -46,6 +46,13 @@ class Staged(NamedTuple):
     lists: Beside | None = None
     indexes: Beside | None = None
 
+    def with_files(self, moved: Callable[[Path], Path]) -> "Staged":
+        lists, indexes = (
+            {place: file and moved(file) for place, file in (beside or {}).items()}
+            for beside in (self.lists, self.indexes)
+        )
+        return Staged(self.path, list(map(moved, self.files)), lists, indexes)
+
 
 def stage_output(
     table: Table, target: Target, folder: Path, provenance: Provenance, overwrite: bool

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ from gfdb.formats.quality_encoding import QualityEncoding, as_phred33, guess_enc
 from gfdb.formats.sample_sheet import lanes_from_sheet
 from gfdb.kernels.formats import lines
 from gfdb.kernels.formats.fastq import scan_fastq
+
+MOST_CUTS = 8  # of a lane; with more, reading up to the last one takes all the time
+CHUNKS_JUDGED = 16
 
 
 @operation(lazy=True)
@@ -68,19 +72,44 @@ def fastq_table(
     interleaved: bool | None = None,
     encoding: QualityEncoding | None = None,
 ) -> Table:
-    def table(lanes: list[Lane]) -> Table:
+    def table(lanes: list[Lane], start: int = 0, stop: int | None = None) -> Table:
         def scan(columns: list[str]) -> Batches:
-            chunks = _chunks(lanes, interleaved, encoding, label)
+            chunks = itertools.islice(_chunks(lanes, interleaved, encoding, label), start, stop)
             return parallel_map(lambda chunk: _batch(chunk, columns), chunks)
 
         return Table(kinds()["reads"].schema, scan, label, is_sorted=True)
 
-    samples = []
-    for name, group in itertools.groupby(sorted(lanes), lambda lane: lane.sample):
-        own = list(group)
-        size = sum(file_size(file) for lane in own for file in lane.files)
-        samples.append(Sample(name, table(own), size, {lane.name: lane.files for lane in own}))
+    def cuts(lanes: list[Lane], count: int) -> list[Table]:
+        """Compressed text has no index, so a cut reads through its lane's earlier chunks."""
+        found, total = [], _size(lanes)
+        for lane in lanes:
+            own = min(round(count * _size([lane]) / max(total, 1)), MOST_CUTS)
+            chunks = _chunk_count(lane, interleaved, encoding) if own > 1 else 0
+            starts = sorted({0, *(chunks * share // own for share in range(own))})
+            found += [table([lane], *run) for run in itertools.pairwise([*starts, None])]  # type: ignore[arg-type]
+        return found
+
+    def sample(name: str, own: list[Lane]) -> Sample:
+        def lane(wanted: str) -> Table:
+            return table([one for one in own if one.name == wanted])
+
+        sources = {one.name: one.files for one in own}
+        return Sample(name, table(own), _size(own), sources, partial(cuts, own), lane)
+
+    by_sample = itertools.groupby(sorted(lanes), lambda lane: lane.sample)
+    samples = [sample(name, list(own)) for name, own in by_sample]
     return replace(table(sorted(lanes)), samples=lambda: samples)
+
+
+def _size(lanes: list[Lane]) -> int:
+    return sum(file_size(file) for lane in lanes for file in lane.files)
+
+
+def _chunk_count(lane: Lane, interleaved: bool | None, encoding: QualityEncoding) -> int:
+    """An estimate, from how far into the file the first ones reach."""
+    first = list(itertools.islice(_chunks([lane], interleaved, encoding, ""), CHUNKS_JUDGED))
+    reach = first[-1].mates[0].file_bytes if first else 1
+    return len(first) * file_size(lane.files[0]) // reach
 
 
 class _Chunk(NamedTuple):

@@ -47,7 +47,9 @@ def as_reads(table: Table) -> Table:
 
     def samples() -> list[Sample] | None:
         known = table.samples()
-        return known and [one._replace(table=as_reads(one.table)) for one in known]
+        return known and [
+            Sample(one.name, as_reads(one.table), one.size, one.sources) for one in known
+        ]
 
     return replace(reads, schema=schema, scan=scan, samples=samples, is_cheap=table.is_cheap)
 

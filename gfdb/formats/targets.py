@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gfdb.core.errors import OptionError, StoreError, listing
-from gfdb.core.paths import as_path, matching
+from gfdb.core.paths import as_path, is_address, matching
 from gfdb.formats.files import (
     BAM,
     COMPRESSIONS,
@@ -32,10 +32,14 @@ class Target(NamedTuple):
     """An output path, which may have `{column}` fields."""
 
     template: str
+    folder: str = ""  # where a relative path starts, if not in the working folder
 
     @property
     def path(self) -> Path:
-        return as_path(self.template)
+        return self._path(self.template)
+
+    def _path(self, text: str) -> Path:
+        return as_path(text) if is_address(text) else self.folder / as_path(text)
 
     @property
     def columns(self) -> list[str]:
@@ -68,7 +72,7 @@ class Target(NamedTuple):
             name: _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", str(value)) or "%00"
             for name, value in zip(self.columns, key, strict=True)
         }
-        return as_path(_FIELD.sub(lambda match: values[match[1]], self.template))
+        return self._path(_FIELD.sub(lambda match: values[match[1]], self.template))
 
     def paths(self, keys: Sequence[Key]) -> list[Path]:
         """A path of its own for each key."""

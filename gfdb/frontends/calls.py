@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gfdb.core.declaration import Declaration
@@ -12,10 +14,12 @@ from gfdb.core.parameters import Takes
 from gfdb.core.paths import is_address
 from gfdb.core.schemas import known_columns
 from gfdb.core.table import Table
+from gfdb.core.workers import Workers, using
 from gfdb.formats.inputs import open_paths
 from gfdb.formats.outputs import write_tables
 from gfdb.formats.targets import Target
 from gfdb.store.provenance import Provenance
+from gfdb.store.spread import on_cluster, shared
 
 MOST_THREADS = 4096
 _LETTERS = re.compile(r"[ACGTUNacgtun]+|[A-Z*]+")
@@ -58,15 +62,26 @@ def result_targets(target: Target, names: Sequence[str], overwrite: bool) -> lis
     return targets
 
 
-def call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str, Any]) -> Call:
+def call(
+    declaration: Declaration,
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+    workers: Workers | None = None,
+) -> Call:
+    with using(workers if declaration.spreads else None):
+        return _call(declaration, positional, named)
+
+
+def _call(declaration: Declaration, positional: Sequence[Any], named: Mapping[str, Any]) -> Call:
     arguments = declaration.bind(positional, named)
     options, inputs = {}, {}
     for name, parameter in declaration.parameters.items():
         if parameter.takes and (word := _word(arguments[name], parameter.takes, name)):
             arguments[name] = options[name] = word
         elif parameter.takes and (arguments[name] is not None or not parameter.is_optional):
-            arguments[name] = as_table(arguments[name], parameter.takes, f"the table {name}")
-            arguments[name] = with_usual_names(arguments[name])
+            table = as_table(arguments[name], parameter.takes, f"the table {name}")
+            is_streamed = _is_paths(arguments[name]) and not table.is_cheap  # from its files
+            arguments[name] = with_usual_names(table if is_streamed else shared(table))
             if "reads" in parameter.takes.kinds and "flag" in arguments[name].columns:
                 from gfdb.formats.mapped_reads import as_reads
 
@@ -108,12 +123,11 @@ def as_table(value: Any, takes: Takes, label: str) -> Table:
         value = value[0]  # several results stand for their first, as in SQL
     if isinstance(value, Table):
         return value
-    texts = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(text, str | os.PathLike) for text in texts):
+    if not _is_paths(value):
         from gfdb.frontends.frames import from_frame
 
         return from_frame(value, label)
-    texts = [os.fspath(text) for text in texts]
+    texts = list(map(os.fspath, value if isinstance(value, list | tuple) else [value]))
     if (
         takes.letters
         and texts
@@ -121,6 +135,18 @@ def as_table(value: Any, takes: Takes, label: str) -> Table:
     ):
         return Table.of({"name": texts, "sequence": texts}, label=listing(map(excerpt, texts), 2))
     return open_paths(texts, takes.kinds)
+
+
+def _is_paths(value: Any) -> bool:
+    values = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(one, str | os.PathLike) for one in values)
+
+
+def cluster_for(
+    scheduler: Any, out: Target | None, threads: int | None
+) -> AbstractContextManager[Workers | None]:
+    """What workers pass on lies beside the output or, without one, in the working folder."""
+    return on_cluster(scheduler, out.anchor if out else Path("scratch"), threads)
 
 
 def check_threads(threads: Any) -> int | None:

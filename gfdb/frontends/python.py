@@ -5,6 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -20,7 +21,14 @@ from gfdb.formats.conversion import Outcome, convert_paths, with_reference
 from gfdb.formats.files import PARQUET
 from gfdb.formats.outputs import write_table
 from gfdb.formats.targets import Target
-from gfdb.frontends.calls import as_table, call, check_threads, result_targets, with_usual_names
+from gfdb.frontends.calls import (
+    as_table,
+    call,
+    check_threads,
+    cluster_for,
+    result_targets,
+    with_usual_names,
+)
 from gfdb.frontends.frames import scan_stored, to_frame, to_lazy_frame
 from gfdb.frontends.scalars import apply_scalar
 from gfdb.store.provenance import Provenance
@@ -38,9 +46,10 @@ def python_function(declaration: Declaration) -> Callable[..., Any]:
         for parameter in inspect.signature(declaration.function).parameters.values()
     ]
     if not declaration.overloads:
+        common = _COMMON_OPTIONS | ({"scheduler": None} if declaration.spreads else {})
         parameters += [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
-            for name, default in _COMMON_OPTIONS.items()
+            for name, default in common.items()
         ]
     function.__name__ = function.__qualname__ = declaration.name
     function.__module__, function.__doc__ = "gfdb", declaration.function.__doc__
@@ -58,22 +67,26 @@ def _operation(declaration: Declaration) -> Callable[..., Any]:
         threads: int | None = None,
         **named: Any,
     ) -> Any:
-        with thread_limit(check_threads(threads)):
-            frames: list[Any]
-            if out is None:
-                convert = to_lazy_frame if declaration.lazy else to_frame
-                frames = list(map(convert, call(declaration, positional, named).results.values()))
+        scheduler = named.pop("scheduler", None) if declaration.spreads else None
+        target = None if out is None else Target(os.fspath(out))
+        targets = result_targets(target, names, overwrite) if target else []
+        frames: list[Any]
+        with (
+            thread_limit(check_threads(threads)),
+            cluster_for(scheduler, target, threads) as workers,
+        ):
+            made = call(declaration, positional, named, workers)
+            tables = list(made.results.values())
+            if not target:
+                frames = list(map(to_lazy_frame if declaration.lazy else to_frame, tables))
             else:
-                targets = result_targets(Target(os.fspath(out)), names, overwrite)
-                made = call(declaration, positional, named)
-                written = zip(
-                    targets, made.write(targets[0], overwrite), made.results.values(), strict=True
-                )
+                if workers:  # whose files will be gone when an export's frame is read
+                    again = partial(call, declaration, positional, named)
+                    tables = [Table.stream(made.first.schema, lambda: again().first.batches())]
+                written = zip(targets, made.write(target, overwrite), tables, strict=True)
                 frames = [
-                    scan_stored(paths)
-                    if paths and target.format == PARQUET
-                    else to_lazy_frame(table)
-                    for target, paths, table in written
+                    scan_stored(paths) if paths and one.format == PARQUET else to_lazy_frame(table)
+                    for one, paths, table in written
                 ]
         return _several(declaration.name, names, frames) if names else frames[0]
 
@@ -160,6 +173,7 @@ def convert(
     *,
     overwrite: bool = False,
     threads: int | None = None,
+    scheduler: Any = None,
     **options: Any,
 ) -> pl.LazyFrame | None:
     """Convert files of any readable format, or a frame, to any fitting writable format.
@@ -172,6 +186,7 @@ def convert(
         out: A folder, or a file whose suffix names the format. `{column}` splits it.
         overwrite: Replace what is there.
         threads: How many threads to use; by default, all cores.
+        scheduler: A Dask scheduler's address, or a client, whose workers are to convert files.
         options: `sheet`, `sample`, `interleaved` and `quality_encoding`, as for `read_fastq`;
             `reference`, to read CRAM, or to export mappings that have lost their SAM header;
             those of `read_matrix`.
@@ -183,14 +198,14 @@ def convert(
         raise OptionError("convert needs out, the path to write.")
     target = Target(os.fspath(out))
     paths = source if type(source) in (list, tuple) else [source]
-    with thread_limit(check_threads(threads)):
+    with thread_limit(check_threads(threads)), cluster_for(scheduler, target, threads) as workers:
         if options.get("reference") is not None:
             options["reference"] = as_table(
                 options["reference"], Takes(("sequences",)), "reference"
             )
         if all(isinstance(path, str | os.PathLike) for path in paths):
             sources = [os.fspath(path) for path in paths]
-            written = convert_paths(sources, target, options, overwrite, _log_outcome)
+            written = convert_paths(sources, target, options, overwrite, _log_outcome, workers)
         else:
             table = with_reference(as_table(source, Takes(), "the table"), options.get("reference"))
             written = write_table(table, target, Provenance("convert"), overwrite)

@@ -114,7 +114,8 @@ def _signatures(declaration: Declaration) -> Iterator[tuple[list[str], str]]:
     usual = "LazyFrame" if declaration.lazy else "DataFrame"
     for out, frame in ("None = None", usual), ("_Path", "LazyFrame"):
         common = f"out: {out}", "overwrite: bool = False", "threads: int | None = None"
-        yield [*positional, "*", *options, *common], prefix + frame
+        cluster = ["scheduler: Any = None"] * declaration.spreads
+        yield [*positional, "*", *options, *common, *cluster], prefix + frame
 
 
 def _annotated(parameter: Parameter) -> str:

@@ -1,6 +1,8 @@
 """Counting k-mers: bin super-k-mers, tally each bin, and sort what was counted."""
 
+import itertools
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import pyarrow as pa
 
 from gfdb.core.columns import as_text, from_numbers, read_only, repeated
 from gfdb.core.declaration import operation
+from gfdb.core.engine import query
 from gfdb.core.executor import for_each, parallel_map, thread_count
 from gfdb.core.kmer_codes import (
     DEFAULT_K,
@@ -20,8 +23,9 @@ from gfdb.core.kmer_codes import (
 from gfdb.core.memory import MEGABYTE, empty, memory_budget, scratch
 from gfdb.core.parameters import Count, Size, Within
 from gfdb.core.progress import tracked
-from gfdb.core.schemas import TEXT
+from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.table import Batches, ReadsOrSequences, Sample, Table
+from gfdb.core.tasks import memory_share
 from gfdb.kernels.arrays import Ints, Text
 from gfdb.kernels.kmer_tables.short_kmers import LANES, roll_short_kmers
 from gfdb.kernels.kmer_tables.superkmers import BIN_BITS, find_superkmers, group_by_bin
@@ -29,6 +33,7 @@ from gfdb.kernels.kmer_tables.tally import count_bins, merge_superkmers
 from gfdb.kernels.sorting import partition_by_digit, sort_counted
 from gfdb.store.partitions import Partitions
 from gfdb.store.samples import for_each_sample, samples_of
+from gfdb.store.spread import Piece, Task, by_sample, cut_up, in_pieces, shared, shared_samples
 
 KmerLength = Annotated[int, Within(1, LONGEST_K)]
 Counted = tuple[pa.Array, pa.Array]  # k-mers in order, and their counts
@@ -46,7 +51,7 @@ class Counting(NamedTuple):
     budget: int
 
 
-@operation()
+@operation(spreads=True)
 def count_kmers(
     reads: ReadsOrSequences,
     *,
@@ -70,23 +75,51 @@ def count_kmers(
     Example:
         count_kmers(reads, k=21, min_count=2)
     """
-    budget, threads = memory_budget(memory), thread_count()
-    name = "kmer" if canonical else "stranded_kmer"
+    threads, name = thread_count(), "kmer" if canonical else "stranded_kmer"
     schema = pa.schema({"sample": TEXT, name: kmer_type(k), "count": pa.int64()})
     reads = reads.require("reads", "sequence")
+    memory_budget(memory)  # refuses a bad size now
 
-    def count(sample: Sample) -> Batches:
+    def count(sample: Sample, least: int = min_count) -> Batches:
         # Small samples run side by side, a thread each, and share the budget.
-        counting = Counting(
-            k, canonical, min_count, budget * min(thread_count(), threads) // threads
-        )
+        share = memory_share() or min(thread_count(), threads) / threads
+        counting = Counting(k, canonical, least, int(share * memory_budget(memory)))
         for kmers, counts in count_sequences(sample.table, counting):
             yield pa.record_batch([repeated(sample.name, len(kmers)), kmers, counts], schema)
 
-    def batches() -> Batches:
-        return for_each_sample(count, samples_of(reads, ["sequence"]), "counting samples")
+    def divide(sample: Sample, tasks: int) -> list[Task]:
+        """Count each cut of the reads, and then sum each range of the k-mers."""
+        cuts = cut_up(sample, tasks)[1]
+        pieces = [Piece(partial(count, Sample(sample.name, cut, 0), 1)) for cut in cuts]
+        counted = shared(in_pieces(schema, lambda: pieces))
+        return [
+            partial(_summed, counted, low, high, min_count)
+            for low, high in itertools.pairwise(_even_bounds(k, canonical, tasks))
+        ]
 
-    return Table.stream(schema, batches, is_sorted=True)
+    samples = shared_samples(lambda: samples_of(reads, ["sequence"]))
+    work = partial(for_each_sample, count, doing="counting samples")
+    return by_sample(schema, work, samples, divide, is_sorted=True)
+
+
+def _even_bounds(k: int, canonical: bool, ranges: int) -> list[str]:
+    """In SQL, k-mers that part all into even ranges. The lesser of two strands tends to be low."""
+    shares = np.linspace(0, 1, ranges + 1)
+    places = 1 - np.sqrt(1 - shares) if canonical else shares
+    codes = [4**k + int(place * 4**k) for place in places]
+    if kmer_type(k) == BLOB:
+        return [f"unhex('{code.to_bytes(k // 4 + 1).hex()}')" for code in codes]
+    return list(map(str, codes))
+
+
+def _summed(counted: Table, low: str, high: str, min_count: int) -> Batches:
+    kmer = counted.columns[1]
+    return query(
+        f"SELECT sample, {kmer}, sum(count) AS count FROM counted "
+        f"WHERE {kmer} >= {low} AND {kmer} < {high} "
+        f"GROUP BY ALL HAVING sum(count) >= {min_count} ORDER BY {kmer}",
+        counted=counted,
+    ).batches()
 
 
 def count_sequences(sequences: Table, counting: Counting) -> Iterator[Counted]:

@@ -12,6 +12,8 @@ from gfdb.core.executor import parallel_map
 from gfdb.core.parameters import Fraction, Seed
 from gfdb.core.sam_headers import header_for
 from gfdb.core.table import DEFAULT_SAMPLE, Batches, Queries, Sample, Sequences, Table
+from gfdb.core.tasks import once
+from gfdb.core.workers import on_worker
 from gfdb.kernels.mapping.pairing import Choice
 from gfdb.mapping.long_reads import place_long_reads
 from gfdb.mapping.pieces import Piece, is_long, lanes_of, resized, with_reads_columns
@@ -19,7 +21,9 @@ from gfdb.mapping.placed import Placed
 from gfdb.mapping.records import mapping_rows, mappings_schema
 from gfdb.mapping.reference import Reference, SeedIndex, open_reference
 from gfdb.mapping.short_reads import chance_score, learn_inserts, place_short_reads
+from gfdb.store.fragments import in_pair_order
 from gfdb.store.samples import for_each_sample, samples_of
+from gfdb.store.spread import by_sample, cut_up, shared_samples
 
 Multi = Literal["random", "first", "all", "none"]
 
@@ -31,7 +35,7 @@ class Task(NamedTuple):
     piece: Piece
 
 
-@operation()
+@operation(spreads=True)
 def map_reads(
     reads: Queries,
     reference: Sequences,
@@ -62,35 +66,46 @@ def map_reads(
         map_reads(reads, genome)
     """
     reads = with_reads_columns(reads)
-    target = open_reference(reference, index)
-    choice = Choice(get_args(Multi).index(multi), seed, min_identity, chance_score(target))
+    target = once(lambda: open_reference(reference, index))
 
     def rows(task: Task) -> pa.RecordBatch:
-        return mapping_rows(task.piece, task.place(task.piece), target)
+        return mapping_rows(task.piece, task.place(task.piece), target())
 
-    def map_sample(sample: Sample) -> Batches:
-        tasks = mapping_tasks(sample.table, target, choice, long)
+    def mapped(reads: Table, lane: Callable[[str], Table] | None = None) -> Batches:
+        choice = Choice(get_args(Multi).index(multi), seed, min_identity, chance_score(target()))
+        tasks = mapping_tasks(reads, target(), choice, long, lane)
         return parallel_map(rows, _smaller(tasks) if multi == "all" else tasks)
 
-    samples, header = samples_of(reads, reads.columns), header_for(target.lengths)
+    def divide(sample: Sample, tasks: int) -> list[Callable[[], Batches]]:
+        whole, cuts = cut_up(sample, tasks, in_pair_order)
+        return [partial(mapped, cut, whole.lane) for cut in cuts]
+
+    header = on_worker(lambda: header_for(target().lengths))
+    samples = shared_samples(lambda: samples_of(reads, reads.columns))
     names = [sample.name for sample in samples] or [DEFAULT_SAMPLE]
-    return Table.stream(
-        mappings_schema(reads.schema),
-        lambda: for_each_sample(map_sample, samples, "mapping samples"),
-        sam_headers=dict.fromkeys(names, header),
-    )
+    work = partial(for_each_sample, lambda sample: mapped(sample.table), doing="mapping samples")
+    schema = mappings_schema(reads.schema)
+    return by_sample(schema, work, samples, divide, sam_headers=dict.fromkeys(names, header))
 
 
 def mapping_tasks(
-    reads: Table, reference: Reference, choice: Choice, long: bool | None
+    reads: Table,
+    reference: Reference,
+    choice: Choice,
+    long: bool | None,
+    lane: Callable[[str], Table] | None = None,
 ) -> Iterator[Task]:
-    """A sample's pieces, each with the function that suits the first reads of its lane."""
+    """A sample's pieces, each with the function that suits the first reads of its lane.
+
+    If `reads` are only a cut of the sample, `lane` gives each lane from its start.
+    """
     for pieces in lanes_of(reads):
         first = next(pieces)
-        if is_long(first) if long is None else long:
+        lead = next(next(lanes_of(lane(first.rows["lane"][0].as_py())))) if lane else first
+        if is_long(lead) if long is None else long:
             place = partial(place_long_reads, reference=reference, choice=choice)
         else:
-            inserts = learn_inserts(first, reference)
+            inserts = learn_inserts(lead, reference)
             place = partial(place_short_reads, reference=reference, inserts=inserts, choice=choice)
         yield from (Task(place, piece) for piece in itertools.chain([first], pieces))
 

@@ -37,6 +37,13 @@ def fragments(reads: Table) -> Iterator[Fragments]:
     return _paired(replace(reads, label=label), key)
 
 
+def in_pair_order(reads: Table) -> Table:
+    """The rows as `fragments` gives them, which it need not check again."""
+    return Table.stream(
+        reads.schema, lambda: (some.reads for some in fragments(reads)), is_sorted=True
+    )
+
+
 def filter_fragments(
     reads: Table,
     judge: Callable[[pa.RecordBatch], tuple[pa.RecordBatch, Flags]],

@@ -6,6 +6,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,6 +46,10 @@ class ParquetFile:
             self.schema = plain_schema(self.metadata.schema.to_arrow_schema())
         self.footer: Footer = read_footer(self.metadata.metadata, str(path))
 
+    def __reduce__(self) -> Any:
+        """A footer can be large, so another process reads it for itself."""
+        return _reopened, (self.path, self._identity)
+
     def read(self, group: int, columns: list[str], keep_dictionaries: bool = False) -> Batches:
         described = self.metadata.row_group(group)
         chunks = map(described.column, range(described.num_columns) if keep_dictionaries else ())
@@ -73,14 +78,16 @@ class ParquetFile:
     def is_huge(self, group: int) -> bool:
         return bool(self.metadata.row_group(group).total_byte_size > HUGE_GROUP_BYTES)
 
-    def sole_sample(self, group: int) -> str | None:
-        """The group's sample, if its statistics prove that it has only one."""
+    def bounds(self, group: int, column: str) -> tuple[Any, Any] | None:
+        """The group's values lie between these, if its statistics prove it.
+
+        Writers may cut long values short, but then round the greatest one up.
+        """
         described = self.metadata.row_group(group)
         for chunk in map(described.column, range(described.num_columns)):
-            if chunk.path_in_schema == "sample" and (known := chunk.statistics):
+            if chunk.path_in_schema == column and (known := chunk.statistics):
                 exact = known.has_min_max and known.has_null_count and not known.null_count
-                # Writers may cut long values short, but then round the greatest one up.
-                return known.min if exact and known.min == known.max else None
+                return (known.min, known.max) if exact else None
         return None
 
     @contextmanager
@@ -96,13 +103,23 @@ class ParquetFile:
         try:
             yield
         except FileNotFoundError:
-            raise StoreError(
-                f"{self.path} was replaced or removed while open; try again."
-            ) from None
+            raise _overtaken(self.path) from None
         except PermissionError:
             raise StoreError(f"{self.path} cannot be read: permission denied.") from None
         except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
             raise StoreError(f"{self.path} is damaged or is not Parquet: {error}") from None
+
+
+def _overtaken(path: Path) -> StoreError:
+    return StoreError(f"{path} was replaced or removed while open; try again.")
+
+
+@lru_cache(maxsize=64)
+def _reopened(path: Path, identity: tuple[int, int, int]) -> ParquetFile:
+    file = ParquetFile(path)
+    if file._identity != identity:
+        raise _overtaken(path)
+    return file
 
 
 class _Group(NamedTuple):
@@ -133,20 +150,25 @@ def read_parquet(paths: Sequence[Path], label: str) -> Table:
             return None
         by_name = defaultdict(list)
         for group in groups:
-            if (name := group.file.sole_sample(group.number)) is None:
+            bounds = group.file.bounds(group.number, "sample")
+            if not bounds or bounds[0] != bounds[1]:
                 return None
-            by_name[name].append(group)
-        return [
-            Sample(
-                name, _table(schema, own, label).with_headers(headers, name), sum(map(_size, own))
-            )
-            for name, own in sorted(by_name.items())
-        ]
+            by_name[bounds[0]].append(group)
 
-    # Several files are one sorted table only as the parts of one commit, which share no sample.
+        def sample(name: str, own: list[_Group]) -> Sample:
+            table = replace(_table(schema, own, label), is_sorted=is_sorted)
+            cuts, lane = partial(_cuts, table, own), partial(_lane, table, own)
+            return Sample(
+                name, table.with_headers(headers, name), sum(map(_size, own)), None, cuts, lane
+            )
+
+        return [sample(*named) for named in sorted(by_name.items())]
+
+    # Several files are one sorted table only as the parts of one commit, which are in order.
     folder = paths[0].parent
     is_commit = {path.name for path in paths} == {part.name for part in own_parts(folder)}
     is_one_table = len(files) == 1 or (is_commit and all(path.parent == folder for path in paths))
+    is_sorted = is_one_table and all(file.is_sorted for file in files)
     if is_commit and (fault := missing_parts(files)):
         log.warning(f"{label}: {fault}.")
     return replace(
@@ -154,7 +176,7 @@ def read_parquet(paths: Sequence[Path], label: str) -> Table:
         sam_headers=headers,
         parquet_files=tuple(str(file.path) for file in files),
         samples=samples,
-        is_sorted=is_one_table and all(file.is_sorted for file in files),
+        is_sorted=is_sorted,
     )
 
 
@@ -175,6 +197,41 @@ def _size(group: _Group) -> int:
 
 def _table(schema: pa.Schema, groups: list[_Group], label: str) -> Table:
     return Table(schema, _Scan(groups, label), label, is_cheap=True)
+
+
+def _cuts(whole: Table, groups: list[_Group], count: int) -> list[Table]:
+    """Runs of row groups. A second mate at the start of one belongs to the run before."""
+
+    def parted_mate(at: int, columns: list[str]) -> list[pa.RecordBatch]:
+        if at in (0, len(groups)) or "mate" not in whole.columns:
+            return []
+        file, number = groups[at]
+        is_second = next(file.read(number, ["mate"]))[0][0].as_py() == 2
+        return [next(file.read(number, columns))[:1]] if is_second else []
+
+    def scan(start: int, stop: int, columns: list[str]) -> Batches:
+        batches = _Scan(groups[start:stop], whole.label)(columns)
+        yield next(batches)[len(parted_mate(start, ["mate"])) :]
+        yield from batches
+        yield from parted_mate(stop, columns)
+
+    stops = sorted({len(groups) * share // count for share in range(count + 1)})
+    return [replace(whole, scan=partial(scan, *run)) for run in itertools.pairwise(stops)]
+
+
+def _lane(whole: Table, groups: list[_Group], name: str) -> Table:
+    def may_hold(group: _Group) -> bool:
+        bounds = group.file.bounds(group.number, "lane")
+        return not bounds or not isinstance(bounds[0], str) or bounds[0] <= name <= bounds[1]
+
+    def scan(columns: list[str]) -> Batches:
+        import pyarrow.compute as pc
+
+        likely = _Scan(list(filter(may_hold, groups)), whole.label)
+        for batch in likely(list({*columns, "lane"})):
+            yield batch.filter(pc.equal(batch["lane"].cast(TEXT), pa.scalar(name, TEXT)))
+
+    return replace(whole, scan=scan)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Writes Parquet files from row groups that are encoded on all threads."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from gfdb.store.row_groups import (
     CHUNK_METADATA,
     FILE_ROW_GROUPS,
     GROUP_COLUMNS,
+    GROUP_COMPRESSED_SIZE,
     GROUP_OFFSET,
     RowGroup,
     encode_row_group,
@@ -31,6 +33,28 @@ ROW_GROUP_BYTES = 12 * MEGABYTE
 def write_parquet(table: Table, path: Path, provenance: Provenance) -> int:
     """Write a table to a new file. Returns the number of rows."""
     groups = parallel_map(encode_row_group, _row_groups(table.batches()))
+    return _write(groups, table, path, provenance)
+
+
+def join_parquet(parts: Iterable[Path], like: Table, path: Path, provenance: Provenance) -> None:
+    """Write the rows of files that gfdb wrote to a new one, without decoding them."""
+    _write(itertools.chain.from_iterable(map(_groups_in, parts)), like, path, provenance)
+
+
+def _groups_in(path: Path) -> Iterator[RowGroup]:
+    with path.open("rb") as file:
+        file.seek(-8, os.SEEK_END)
+        size = int.from_bytes(file.read(4), "little")
+        file.seek(-8 - size, os.SEEK_END)
+        footer = thrift.decode(memoryview(file.read(size)), 0)[0]
+        for metadata in footer[FILE_ROW_GROUPS][1][1]:
+            file.seek(start := metadata[GROUP_OFFSET][1])
+            group = RowGroup([file.read(metadata[GROUP_COMPRESSED_SIZE][1])], metadata, footer)
+            _placed(group, -start)
+            yield group
+
+
+def _write(groups: Iterable[RowGroup], table: Table, path: Path, provenance: Provenance) -> int:
     with path.open("xb") as file:
         file.write(MAGIC)
         written, rows, group = [], 0, None

@@ -53,9 +53,14 @@ def staging(target: Path, shared: bool = False) -> Iterator[Path]:
         stage = _in_s3(beside) if shared else _on_disk(temporary_folder())
     else:  # a rename cannot leave its file system
         stage = _on_disk(real if real.is_mount() else real.parent)
+    with writing(target), stage as folder:
+        yield folder
+
+
+@contextmanager
+def writing(target: Path) -> Iterator[None]:
     try:
-        with stage as folder:
-            yield folder
+        yield
     except OSError as error:
         raise StoreError(f"cannot write {target}: {error.strerror or error}.") from None
 

@@ -7,6 +7,7 @@ from gfdb.core.table import Table
 from gfdb.store.folder import check_folder_target, commit_table, committed_parts
 from gfdb.store.parquet_writer import write_parquet
 from gfdb.store.provenance import Provenance
+from gfdb.store.spread import Spread
 from gfdb.store.staging import check_file_target, commit_file, staging
 
 
@@ -29,9 +30,18 @@ def check_target(target: Path, overwrite: bool) -> None:
 def store_table(table: Table, target: Path, provenance: Provenance, overwrite: bool) -> None:
     """Write a table whole or not at all."""
     check_target(target, overwrite)
-    with staging(target) as stage:
-        write_parquet(table, stage / "table", provenance)
-        commit_stored([stage / "table"], target, overwrite)
+    with staging(target, shared=isinstance(table.scan, Spread)) as stage:
+        commit_stored(stage_table(table, target, stage / "table", provenance), target, overwrite)
+
+
+def stage_table(table: Table, target: Path, staged: Path, provenance: Provenance) -> list[Path]:
+    """Write the table's files: one at `staged`, or those of workers beside that."""
+    if not isinstance(table.scan, Spread):
+        write_parquet(table, staged, provenance)
+        return [staged]
+    if is_single_file(target):
+        return [table.scan.write_one(staged.parent, provenance)]
+    return table.scan.write(staged.parent, provenance)
 
 
 def commit_stored(staged: Sequence[Path], target: Path, overwrite: bool) -> None:

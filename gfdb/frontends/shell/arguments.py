@@ -72,6 +72,13 @@ class Parser(argparse.ArgumentParser):
             "--threads", type=int, help="how many threads to use (default: all cores)"
         )
 
+    def add_scheduler(self) -> None:
+        self.add_argument(
+            "--scheduler",
+            metavar="ADDRESS",
+            help="run on the workers of this Dask scheduler, as tcp://HOST:8786",
+        )
+
     def add_databases(self) -> None:
         self.add_argument(
             "--db",

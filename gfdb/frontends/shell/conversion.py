@@ -8,7 +8,7 @@ from gfdb.core.executor import thread_limit
 from gfdb.formats.conversion import convert_paths
 from gfdb.formats.inputs import open_paths
 from gfdb.formats.targets import Target
-from gfdb.frontends.calls import check_threads
+from gfdb.frontends.calls import check_threads, cluster_for
 from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
 
 ABOUT = """Convert any readable format to any fitting writable one.
@@ -30,12 +30,14 @@ def run_convert(arguments: Sequence[str]) -> None:
     )
     parser.add_databases()
     parser.add_output(required=True)
+    parser.add_scheduler()
     given = vars(parser.parse(arguments))
     folders = open_databases(given.pop("db"))
     sources = [find_stored(word, folders) for word in given.pop("source")]
     target, overwrite = Target(given.pop("out")), given.pop("overwrite")
-    with thread_limit(check_threads(given.pop("threads"))):
+    threads, scheduler = check_threads(given.pop("threads")), given.pop("scheduler")
+    with thread_limit(threads), cluster_for(scheduler, target, threads) as workers:
         if given["reference"] is not None:
             stored = find_stored(given["reference"], folders)
             given["reference"] = open_paths([stored], ["sequences"])
-        convert_paths(sources, target, given, overwrite, lambda outcome: log.info(outcome))
+        convert_paths(sources, target, given, overwrite, log.info, workers)

@@ -6,7 +6,7 @@ from gfdb.core.declaration import Declaration
 from gfdb.core.executor import thread_limit
 from gfdb.core.parameters import REQUIRED
 from gfdb.formats.targets import Target
-from gfdb.frontends.calls import call, check_threads, result_targets
+from gfdb.frontends.calls import call, check_threads, cluster_for, result_targets
 from gfdb.frontends.examples import Example
 from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
 
@@ -23,18 +23,20 @@ def run_operation(declaration: Declaration, arguments: Sequence[str]) -> None:
             parameter.takes and words and words.lower() not in map(str.lower, parameter.takes.words)
         ):
             given[name] = find_stored(words, folders)
-    if out is not None:
-        result_targets(Target(out), () if output else declaration.result_names, overwrite)
-    with thread_limit(threads):
-        made = call(declaration, [], given)
+    target = None if out is None else Target(out)
+    if target:
+        result_targets(target, () if output else declaration.result_names, overwrite)
+    scheduler = given.pop("scheduler", None)
+    with thread_limit(threads), cluster_for(scheduler, target, threads) as workers:
+        made = call(declaration, [], given, workers)
         if output:
             made = made._replace(results={"": made.result(output)})
-        if out is None:
+        if not target:
             from gfdb.frontends.shell.display import show
 
             show(made.first)
         else:
-            made.write(Target(out), overwrite)
+            made.write(target, overwrite)
 
 
 def _parser(declaration: Declaration) -> Parser:
@@ -55,4 +57,6 @@ def _parser(declaration: Declaration) -> Parser:
     if any(parameter.takes for parameter in declaration.parameters.values()):
         parser.add_databases()
     parser.add_output()
+    if declaration.spreads:
+        parser.add_scheduler()
     return parser

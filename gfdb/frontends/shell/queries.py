@@ -13,12 +13,12 @@ from gfdb.core.paths import as_path
 from gfdb.formats.files import read_text
 from gfdb.formats.outputs import write_table
 from gfdb.formats.targets import Target
-from gfdb.frontends.calls import check_threads
+from gfdb.frontends.calls import check_threads, cluster_for
 from gfdb.frontends.shell.arguments import Parser, open_databases
 from gfdb.frontends.shell.display import show
 from gfdb.frontends.shell.interrupts import outlive_interrupts
 from gfdb.frontends.shell.main import report_error
-from gfdb.frontends.sql.session import Session
+from gfdb.frontends.sql.session import MAIN, Session
 from gfdb.frontends.sql.tokens import ends_statement
 
 ABOUT = """Run DuckDB SQL in which gfdb's operations and scalars can be called.
@@ -35,14 +35,17 @@ def run_sql(arguments: Sequence[str]) -> None:
     parser.add_argument("-f", "--file", help="a script to run")
     parser.add_databases()
     parser.add_output()
+    parser.add_scheduler()
     given = parser.parse(arguments)
     if given.query and given.file:
         raise OptionError("give a query or a script, not both.")
     target = None if given.out is None else Target(given.out)
     if target:
         target.check(given.overwrite)
-    with thread_limit(check_threads(given.threads)):
-        session = Session(open_databases(given.db))
+    threads, folders = check_threads(given.threads), open_databases(given.db)
+    beside = Target(str(folders[MAIN].path / "scratch")) if MAIN in folders else target
+    with thread_limit(threads), cluster_for(given.scheduler, beside, threads) as workers:
+        session = Session(folders, workers)
         script = given.query
         if given.file or (script and script.lower().endswith(".sql") and "\n" not in script):
             script = read_text(as_path(given.file or script))

@@ -218,7 +218,7 @@ class Rewriter:
                 raise OptionError(f"{declaration.name} got {name} twice.")
         output, threads = named.pop("output", None), check_threads(named.pop("threads", None))
         with thread_limit(threads):
-            table = call(declaration, positional, named).result(output)
+            table = call(declaration, positional, named, self.session.workers).result(output)
         return table.on_threads(threads), declaration
 
     def _table_argument(self, nodes: Nodes, scope: Scope) -> Any:

@@ -12,6 +12,7 @@ from gfdb.core.catalog import catalog, operations, scalars
 from gfdb.core.engine import Engine, quote_name, quote_text, scan_sql
 from gfdb.core.errors import GfdbError, SqlError, suggestion
 from gfdb.core.table import Table
+from gfdb.core.workers import Workers
 from gfdb.frontends.sql.rewriter import Rewriter
 from gfdb.frontends.sql.statements import Statement
 from gfdb.frontends.sql.tokens import Nodes, name_parameters, parse, walk
@@ -29,8 +30,8 @@ _UNKNOWN = re.compile(r"Catalog Error: (Table|\w+ Function) with name \"?(.*?)\"
 class Session:
     """`folders` maps a schema's name to its folder; the default one is MAIN."""
 
-    def __init__(self, folders: Mapping[str, TableFolder]) -> None:
-        self.engine = Engine()
+    def __init__(self, folders: Mapping[str, TableFolder], workers: Workers | None = None) -> None:
+        self.engine, self.workers = Engine(), workers
         self.folders = {name.lower(): folder for name, folder in folders.items()}
         self._views: dict[tuple[str, str], str] = {}  # each stored table's view, and its query
         self.with_headers: set[str] = set()  # the stored tables that have SAM headers, by name

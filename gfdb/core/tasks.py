@@ -1,0 +1,140 @@
+"""A function's way to a Dask worker, what runs around it there, and the way back."""
+
+import io
+import logging
+import math
+import pickle
+import threading
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import cloudpickle
+
+from gfdb.core.errors import ClusterError, listing, log
+from gfdb.core.executor import thread_limit
+from gfdb.core.memory import limit_memory
+from gfdb.core.paths import S3Path
+from gfdb.core.version import __version__
+
+Result = TypeVar("Result")
+Notice = tuple[int, str]
+
+MOST_KEPT = 4  # values of `once` in a worker, should clients die before they clear them
+_running = threading.local()
+
+
+class Packed(NamedTuple):
+    work: bytes
+    needs: dict[str, int | None]  # the paths in it, and the size of each file
+    threads: int | None  # by default, all of the worker's
+    together: int  # how many such tasks a worker gets
+
+
+def pack(work: Callable[[], Any], threads: int | None, together: int) -> bytes:
+    class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            is_local = isinstance(value, Path) and not isinstance(value, S3Path)
+            if is_local and value.is_absolute() and value.exists():
+                needs[str(value)] = _size(value)
+            return super().reducer_override(value)
+
+    needs: dict[str, int | None] = {}
+    Packer(pickled := io.BytesIO()).dump(work)
+    return pickle.dumps(Packed(pickled.getvalue(), needs, threads, together))
+
+
+def _size(path: Path) -> int | None:
+    return path.stat().st_size if path.is_file() else None
+
+
+def runner() -> Callable[[bytes], bytes | str]:
+    """What a worker is given. It is sent as code, so that it can answer without this gfdb."""
+    wanted = __version__
+
+    def gfdb_task(packed: bytes) -> bytes | str:
+        import importlib.util
+
+        from distributed import get_worker
+
+        worker, has = get_worker(), "no gfdb"
+        if importlib.util.find_spec("gfdb"):
+            has = f"gfdb {importlib.import_module('gfdb').__version__}"
+        if has != f"gfdb {wanted}":
+            return f"worker {worker.address} has {has}, and this is gfdb {wanted}."
+        done: bytes = importlib.import_module("gfdb.core.tasks").run(packed, worker)
+        return done
+
+    return gfdb_task
+
+
+def run(packed: bytes, worker: Any) -> bytes:
+    """On a worker: the work's result, and its notices."""
+    work, needs, threads, together = pickle.loads(packed)
+    if unseen := [
+        path for path, size in needs.items() if not Path(path).exists() or _size(Path(path)) != size
+    ]:
+        raise ClusterError(
+            f"worker {worker.address} cannot see {listing(unseen, 3)}. Inputs and outputs must be "
+            "in S3, or on a file system that all workers have at the same path."
+        )
+    if worker.memory_manager.memory_limit:
+        limit_memory(worker.memory_manager.memory_limit)
+    _running.share = 1 / min(together, worker.state.nthreads)
+    log.setLevel(logging.INFO)
+    log.addHandler(notices := _Notices())
+    try:
+        with thread_limit(min(threads or math.inf, worker.state.nthreads)):
+            result = pickle.loads(work)()
+    finally:
+        log.removeHandler(notices)
+    return bytes(cloudpickle.dumps((result, notices.kept)))
+
+
+def memory_share() -> float | None:
+    """In a task: how much of the worker's memory is its own."""
+    return getattr(_running, "share", None)
+
+
+class _Notices(logging.Handler):
+    """Those of the thread that makes it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._thread = threading.get_ident()
+        self.kept: list[Notice] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self.kept.append((record.levelno, record.getMessage()))
+
+
+class once(Generic[Result]):
+    """A value too large to send, such as an index: each process that asks for it makes it once."""
+
+    def __init__(self, make: Callable[[], Result], token: str | None = None) -> None:
+        self._make, self._token = make, token or uuid.uuid4().hex
+        self._made: list[Result] = []
+        self._making = threading.Lock()
+
+    def __call__(self) -> Result:
+        with self._making:
+            self._made = self._made or [self._make()]
+        return self._made[0]
+
+    def __reduce__(self) -> Any:
+        return _received, (self._make, self._token)
+
+
+_kept: dict[str, once[Any]] = {}
+
+
+def _received(make: Callable[[], Any], token: str) -> once[Any]:
+    for old in list(_kept)[:-MOST_KEPT]:
+        _kept.pop(old, None)
+    return _kept.setdefault(token, once(make, token))
+
+
+def forget() -> None:
+    _kept.clear()

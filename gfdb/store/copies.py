@@ -1,0 +1,101 @@
+"""Copies samples to Parquet as they are: on threads, or on workers, a large one in cuts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+from gfdb.core.errors import GfdbError
+from gfdb.core.table import Batches, Sample, Table
+from gfdb.core.workers import Workers, on_worker, using
+from gfdb.store.parquet_writer import write_parquet
+from gfdb.store.parts import join_parts, write_part
+from gfdb.store.provenance import Provenance
+from gfdb.store.samples import for_each_sample
+from gfdb.store.spread import Piece, Spread, by_sample, in_pieces
+
+Written = tuple[Path, int] | GfdbError  # a file and its number of rows, or why there is none
+
+
+def write_samples(
+    wanted: Sequence[tuple[Sample, Provenance]], folder: Path, workers: Workers | None
+) -> Iterator[tuple[Sample, Written]]:
+    """One file for each sample, as each is done. One that fails does not stop the others."""
+    if workers:
+        return _on_workers(wanted, folder, workers)
+    plans = {one.name: (folder / str(n), own) for n, (one, own) in enumerate(wanted)}
+
+    def write(sample: Sample) -> list[tuple[Sample, Written]]:
+        file, provenance = plans[sample.name]
+        try:
+            return [(sample, (file, write_parquet(sample.table, file, provenance)))]
+        except GfdbError as error:
+            file.unlink(missing_ok=True)
+            return [(sample, error)]
+
+    return for_each_sample(write, [sample for sample, _ in wanted], "converting samples")
+
+
+def _on_workers(
+    wanted: Sequence[tuple[Sample, Provenance]], folder: Path, workers: Workers
+) -> Iterator[tuple[Sample, Written]]:
+    counts = workers.cuts_for([sample.size for sample, _ in wanted])
+    with using(workers):
+        cuts = [_cuts(one, count) for (one, _), count in zip(wanted, counts, strict=True)]
+    owners = [at for at, own in enumerate(cuts) for _ in own]
+    work = [
+        partial(_attempt, partial(write_part, cut, folder, provenance))
+        for own, (_, provenance) in zip(cuts, wanted, strict=True)
+        for cut in own
+    ]
+    done: dict[int, dict[int, Written]] = defaultdict(dict)
+    for number, written in workers.as_done(work, "converting samples"):
+        at = owners[number]
+        done[at][number] = written
+        if len(done[at]) < len(cuts[at]):
+            continue
+        sample, provenance = wanted[at]
+        own = [done[at][number] for number in sorted(done[at])]
+        errors = [one for one in own if isinstance(one, GfdbError)]
+        if errors or len(own) == 1:
+            yield sample, (errors or own)[0]
+        else:
+            files, rows = zip(*cast(list[tuple[Path, int]], own), strict=True)
+            join = partial(join_parts, list(files), sample.table, folder, provenance)
+            yield sample, (workers.map([join], "joining")[0], sum(rows))
+
+
+def _attempt(work: Callable[[], Any]) -> Any:
+    try:
+        return work()
+    except GfdbError as error:
+        return error
+
+
+def _cuts(sample: Sample, count: int) -> list[Table]:
+    if not sample.cuts or count == 1:
+        return [sample.table]
+    cuts = on_worker(partial(_attempt, partial(sample.cuts, count)))
+    return [sample.table] if isinstance(cuts, GfdbError) else cuts  # which will fail in its turn
+
+
+def copied_by(workers: Workers, table: Table) -> Table:
+    """The same table, as one that workers read and write."""
+
+    def rows(samples: Sequence[Sample]) -> Batches:
+        return (batch for sample in samples for batch in sample.table.batches())
+
+    def divide(sample: Sample, count: int) -> list[Any]:
+        return [cut.batches for cut in _cuts(sample, count)]
+
+    known = {"sam_headers": table.sam_headers, "is_sorted": table.is_sorted, "label": table.label}
+    with using(workers):
+        if not table.parquet_files and (samples := table.samples()):
+            return by_sample(table.schema, rows, samples, divide, **known)
+        whole = in_pieces(
+            table.schema, lambda: [Piece(table.batches, [*table.sam_headers])], **known
+        )
+    if table.parquet_files:  # exports can read it where it is
+        cast(Spread, whole.scan).stored = lambda: table
+    return whole

@@ -1,0 +1,219 @@
+"""Work on a real Dask cluster, against the same work done here."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+
+import gfdb
+from gfdb.core import workers
+from gfdb.formats import blocks
+from gfdb.store import parquet_writer, parts
+from tests.naive import files_in
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    """Two worker processes, in a folder of their own."""
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(**options, **quiet) as cluster, Client(cluster) as client:
+        client.run(os.chdir, tmp_path_factory.mktemp("elsewhere"))
+        yield client
+
+
+@pytest.fixture
+def study(demo_folder, here):
+    for name in "run", "study", "genome.fa":
+        Path(name).symlink_to(demo_folder / name)
+
+
+@pytest.fixture
+def writers(client):
+    """Gives the workers that have written a part since it was last asked."""
+
+    def count(dask_worker):
+        def counted(*arguments):
+            dask_worker.written += 1
+            return parquet_writer.write_parquet(*arguments)
+
+        before, dask_worker.written = getattr(dask_worker, "written", 0), 0
+        parts.write_parquet = counted
+        return before
+
+    client.run(count)
+    return lambda: sum(map(bool, client.run(count).values()))
+
+
+@pytest.fixture
+def small_cuts(client, monkeypatch):
+    """The demo's samples are cut as large ones are."""
+
+    def shrink(block_bytes, group_rows):
+        blocks.BLOCK_BYTES, parquet_writer.ROW_GROUP_ROWS = block_bytes, group_rows
+
+    usual = blocks.BLOCK_BYTES, parquet_writer.ROW_GROUP_ROWS
+    monkeypatch.setattr(workers, "LEAST_CUT_BYTES", 1)
+    for run in client.run, lambda work, *sizes: work(*sizes):
+        run(shrink, 1 << 15, 1001)  # an odd number parts mates
+    yield
+    for run in client.run, lambda work, *sizes: work(*sizes):
+        run(shrink, *usual)
+
+
+CALLS = {
+    "count": ("count_kmers", ["study/reads"], {"min_count": 2}),
+    "count from text": ("count_kmers", ["run"], {"k": 5}),
+    "count mappings": ("count_kmers", ["study/mappings"], {}),
+    "map": ("map_reads", ["run", "genome.fa"], {}),
+    "map sequences": ("map_reads", ["study/genes", "study/genome"], {}),
+    "assemble": ("assemble", ["study/reads"], {}),
+    "sketch reads": ("sketch", ["study/reads"], {"size": 500}),
+    "sketch sequences": ("sketch", ["study/taxa"], {"size": 50}),
+    "sketch k-mers": ("sketch", ["study/kmers"], {"size": 50}),
+    "search": ("search", ["study/genes", "study/isolates"], {}),
+}
+
+
+@pytest.mark.parametrize("case", CALLS)
+def test_results_equal_the_local_ones(study, client, writers, shell, case):
+    name, tables, options = CALLS[case]
+    operation = getattr(gfdb, name)
+    local = operation(*tables, **options, out="local").collect()
+    assert operation(*tables, **options, out="spread", scheduler=client).collect().equals(local)
+    assert writers()
+    footers = [pl.read_parquet_metadata(next(Path(out).iterdir())) for out in ("local", "spread")]
+    assert footers[0]["gfdb.provenance"] == footers[1]["gfdb.provenance"]
+    assert shell("verify", "spread").status == 0
+    assert not list(Path().glob(".*"))
+
+
+def test_convert_commits_by_sample_and_resumes(study, client, shell):
+    Path("bad.fastq").write_text("@x\nAC\n+\nI\n")
+    command = "convert", "run", "bad.fastq", "-o", "reads", "--scheduler", client.scheduler.address
+    ran = shell(*command)
+    assert (ran.status, ran.err.count("converted"), "bad.fastq, line 4" in ran.err) == (1, 2, True)
+    Path("bad.fastq").write_text("@x\nAC\n+\nII\n")
+    assert shell(*command).err.count("unchanged") == 2
+    local = gfdb.convert(["run", "bad.fastq"], "local").collect()
+    assert gfdb.connect(".")["reads"].collect().equals(local)
+
+
+@pytest.mark.parametrize("source", ["text", "sorted", "shuffled"])
+def test_one_large_sample_spreads(study, client, small_cuts, writers, shell, source):
+    # Two lanes whose inserts differ, so that each cut must learn from the right one.
+    for lane, insert in (1, 250), (2, 600):
+        out = f"one/x_S1_L00{lane}_R{{mate}}_001.fastq.gz"
+        gfdb.simulate_reads("genome.fa", depth=5 + 20 * lane, insert_size=insert, out=out)
+    local = gfdb.convert("one", "local")
+    assert gfdb.convert("one", "sorted", scheduler=client).collect().equals(local.collect())
+    assert (writers(), len(files_in("sorted")), shell("verify", "sorted").status) == (2, 1, 0)
+    reads = {"text": "one", "sorted": "sorted"}.get(source)
+    reads = reads or local.collect().sample(fraction=1, shuffle=True, seed=1)
+    for operation, more, options in [
+        (gfdb.map_reads, ["genome.fa"], {}),
+        (gfdb.count_kmers, [], {"min_count": 3}),
+        (gfdb.count_kmers, [], {"k": 63, "canonical": False}),
+        (gfdb.sketch, [], {"size": 300}),
+    ]:
+        expected = operation(reads, *more, **options)
+        assert operation(reads, *more, **options, scheduler=client).equals(expected)
+        assert operation is gfdb.sketch or writers() == 2
+
+
+@pytest.mark.parametrize("out", ["m.parquet", "m.bam", "{sample}.sam", "{sample}_R{mate}.fq.gz"])
+def test_workers_write_every_form_of_output(study, client, monkeypatch, out):
+    gfdb.map_reads("study/reads", "genome.fa", out=f"local/{out}")
+    with monkeypatch.context() as patched:
+        patched.setattr("gfdb.store.parquet_reader.ParquetFile.read", None)  # no row comes here
+        frame = gfdb.map_reads("study/reads", "genome.fa", out=f"spread/{out}", scheduler=client)
+    assert len(frame.collect()) == len(gfdb.read_fastq("run").collect())
+    if out == "m.parquet":  # its row groups may differ
+        for folder in "local", "spread":
+            gfdb.convert(f"{folder}/{out}", f"{folder}/m.sam")
+            Path(folder, out).unlink()
+    assert files_in("spread") == files_in("local")
+
+
+def test_convert_exports_and_sql_stores(study, client, shell):
+    cluster = "--scheduler", client.scheduler.address
+    for folder, more in ("local", ()), ("spread", cluster):
+        assert not shell("convert", "study/reads", "-o", f"{folder}/{{sample}}.fq", *more).status
+        assert not shell("convert", "run", "-o", f"{folder}/all.tsv", *more).status
+        query = """CREATE TABLE k AS FROM count_kmers((FROM 'run' WHERE mate = 1));
+            FROM kmer_spectrum(count_kmers(assemble('run'))) UNION ALL FROM kmer_spectrum(k)
+            ORDER BY ALL"""
+        ran = shell("sql", "--db", f"db-{folder}", query, "-o", f"{folder}/spectra.tsv", *more)
+        assert not ran.status, ran.err
+    assert files_in("spread") == files_in("local")
+
+
+def test_workers_use_s3(study, client, bucket, s3_server):
+    client.run(lambda: os.environ.update(s3_server))
+    gfdb.convert("study/reads", f"{bucket}/run/{{sample}}_R{{mate}}.fq.gz", scheduler=client)
+    reads = gfdb.convert(f"{bucket}/run", f"{bucket}/db/reads", scheduler=client)
+    for out in "kmers", "kmers.parquet":
+        kmers = gfdb.count_kmers(reads, out=f"{bucket}/db/{out}", scheduler=client)
+        assert kmers.collect().equals(gfdb.count_kmers("run"))
+    assert ".gfdb" not in str(list(gfdb.core.paths.as_path(bucket).descendants()))
+
+
+def test_notices_and_refusals_come_back(study, client, caplog):
+    assert gfdb.assemble(["ACGTACGT"], scheduler=client).is_empty()
+    assert "gives no contig" in caplog.text
+    assert gfdb.count_kmers(gfdb.read_fastq("run").head(0), scheduler=client).is_empty()
+    with pytest.raises(gfdb.TableError, match="looks like protein"):
+        gfdb.search(["MKVLFWPEHQRMKVLFWPEHQR"], "genome.fa", scheduler=client)
+
+
+def test_a_worker_of_another_version_is_refused(study, client):
+    def become(version):
+        gfdb.__version__ = version
+
+    client.run(become, "0.0.1")
+    try:
+        with pytest.raises(gfdb.ClusterError, match=r"tcp://.* has gfdb 0\.0\.1, and this is"):
+            gfdb.convert("run", "reads", scheduler=client)
+    finally:
+        client.run(become, gfdb.__version__)
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs a path of each process")
+def test_a_worker_that_cannot_see_the_files_is_refused(study, client):
+    with pytest.raises(gfdb.ClusterError, match=r"tcp://.* cannot see /proc/self/cwd/run/north"):
+        gfdb.count_kmers("/proc/self/cwd/run", scheduler=client)
+
+
+def test_a_scheduler_that_is_not_there(study, client, shell, monkeypatch):
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:  # ours, and not listening
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        assert "cannot reach" in shell("sketch", "genome.fa", "--scheduler", address).err
+    assert "must be an address" in shell("sketch", "genome.fa", "--scheduler", "yes").err
+
+
+def test_a_worker_is_killed_part_way(study, client, shell):
+    def die_while_writing(mark):
+        def write(table, path, provenance):
+            try:
+                mark.touch(exist_ok=False)
+            except FileExistsError:
+                return parquet_writer.write_parquet(table, path, provenance)
+            path.write_bytes(b"PAR1 and half a page")
+            return os.kill(os.getpid(), signal.SIGKILL)
+
+        parts.write_parquet = write
+
+    before = set(client.run(os.getpid).values())
+    client.run(die_while_writing, Path("died").absolute())
+    mappings = gfdb.map_reads("study/reads", "genome.fa", out="db/mappings", scheduler=client)
+    assert mappings.collect().equals(gfdb.map_reads("study/reads", "genome.fa"))
+    assert (shell("verify", "db").status, os.listdir("db")) == (0, ["mappings"])  # noqa: PTH208
+    client.wait_for_workers(2)
+    assert len(before - set(client.run(os.getpid).values())) == 1
+    client.run(os.chdir, "/")
