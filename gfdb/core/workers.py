@@ -128,7 +128,7 @@ def connected(
         finally:
             if client.status == "running":
                 with suppress(Exception):  # the work's own outcome matters more
-                    client.run(tasks.forget, on_error="ignore", wait=False)
+                    client.run(tasks.forget, on_error="ignore")
 
 
 def _connect(client_class: Any, scheduler: Any) -> Any:

@@ -1,6 +1,5 @@
 """The reads behind a mappings table: its primary records, as they were sequenced."""
 
-import functools
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from gfdb.core.executor import parallel_map
 from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Batches, Sample, Table
+from gfdb.core.tasks import once
 from gfdb.kernels.arrays import Bytes, Flags
 from gfdb.kernels.sam_flags import REVERSE, SECONDARY, SUPPLEMENTARY
 from gfdb.store.fragments import KEY
@@ -36,7 +36,7 @@ def as_reads(table: Table) -> Table:
 
     reads = Table(mappings.schema, primaries, table.label)
 
-    @functools.cache
+    @once
     def has_repeats() -> bool:
         is_keyed = {*KEY, "name"} <= set(table.columns)
         return is_keyed and bool(query_rows(_REPEATS, reads=reads.select(*KEY)))

@@ -197,6 +197,7 @@ def _stored(samples: list[Sample], folder: Path) -> list[Sample]:
     stored = read_parquet([write_part(table, folder, INTERMEDIATE)[0]], first.label).samples()
     if stored is None:  # Parquet keeps no statistics of such values
         raise TableError(f"{first.label} has a sample name of thousands of letters; shorten it.")
-    by_name = {one.name: one.changed(lambda rows: rows.select(*first.columns)) for one in stored}
+    columns = first.columns
+    by_name = {one.name: one.changed(lambda rows: rows.select(*columns)) for one in stored}
     nothing = Table.stream(first.schema, list, label=first.label)
     return [by_name.get(sample.name, Sample(sample.name, nothing, 0)) for sample in samples]
