@@ -9,7 +9,6 @@ import gfdb
 from tests.naive import mutated, random_dna, reverse_complement, run_peer, sequences
 from tests.test_alignment import AMINO_ACIDS, BLOSUM62, rescore
 
-SPANS = ["strand", "query_start", "query_stop", "target_start", "target_stop"]
 # Amino acids about as common as in proteins, which is what E-values assume.
 NATURAL = "".join(
     map(str.__mul__, AMINO_ACIDS, [8, 5, 4, 5, 2, 4, 6, 7, 2, 5, 9, 6, 2, 4, 5, 7, 6, 1, 3, 6])

@@ -122,7 +122,7 @@ def _read_with(name: str, sources: Sequence[str | Path], options: Mapping[str, A
 def _is_matrix_text(files: Sequence[Path]) -> bool:
     if not files or format_of(files[0]) not in (CSV, TSV):
         return False
-    from gfdb.formats.matrix_text import is_plainly_matrix
+    from gfdb.formats.matrix_plan import is_plainly_matrix
 
     return is_plainly_matrix(files[0])
 

@@ -69,7 +69,7 @@ def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
             return _concatenate(list(map(read_edge_list, files)), listing(sources, 2))
     if "matrix" in kinds and format in (CSV, TSV):
         from gfdb.formats.matrix import open_matrix
-        from gfdb.formats.matrix_text import is_square, is_wide_text
+        from gfdb.formats.matrix_plan import is_square, is_wide_text
 
         if is_wide_text(files[0]) and not ("distances" in kinds and is_square(files[0])):
             return open_matrix(format, files, listing(sources, 2))

@@ -22,7 +22,8 @@ from gfdb.core.table import Table
 from gfdb.formats.files import CSV, H5AD, HDF5, MTX, TSV, Format, sample_names, shown
 from gfdb.formats.inputs import open_files, resolve_paths
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading, repeated_cell
-from gfdb.formats.matrix_text import is_wide_text, read_wide_text
+from gfdb.formats.matrix_plan import is_wide_text
+from gfdb.formats.matrix_text import read_wide_text
 
 _USUAL_FILE_NAME = re.compile(r"[._-]?(?:(?:filtered|raw)_\w+_bc_)?matri(?:x|ces)(?:_h5)?$")
 
