@@ -14,6 +14,7 @@ JOBS = [
     "bam",
     "count",
     "samples",
+    "cluster",
     "lookup",
     "scalars",
     "alignment",

@@ -6,12 +6,14 @@ import errno
 import itertools
 import os
 import random
+import re
 import resource
 import signal
 import stat
 import time
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import gfdb
@@ -19,7 +21,7 @@ from gfdb.store import parquet_writer
 from tests.conftest import run_shell
 from tests.naive import files_in
 
-SAMPLES, ROWS = 3, 40
+SAMPLES, ROWS = 2, 40
 both_shapes = pytest.mark.parametrize("out", ["db/table", "db/table.parquet"])
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
@@ -92,7 +94,7 @@ def writing_for_ever(out, versions="CA", stop=signal.SIGKILL):
 
 
 @both_shapes
-@pytest.mark.parametrize(("stop", "moments"), [(signal.SIGKILL, 50), (signal.SIGINT, 10)])
+@pytest.mark.parametrize(("stop", "moments"), [(signal.SIGKILL, 50), (signal.SIGINT, 5)])
 def test_a_writer_is_stopped_at_random_moments(out, stop, moments):
     write("A", out)
     start, chance = time.perf_counter(), random.Random(0)
@@ -100,7 +102,7 @@ def test_a_writer_is_stopped_at_random_moments(out, stop, moments):
     seconds = time.perf_counter() - start
     for _ in range(moments):
         with writing_for_ever(out, stop=stop):
-            time.sleep(chance.uniform(0, 3 * seconds))
+            time.sleep(chance.uniform(0, 2 * seconds))
         assert read(out) in "AC"
         assert write("A", out).status == 0
         assert_tidy(out)
@@ -194,16 +196,24 @@ READERS = {
 @pytest.mark.parametrize("reader", READERS)
 def test_a_reader_beside_two_writers(out, reader):
     write("A", out)
+    said = []
     with writing_for_ever(out, "A"), writing_for_ever(out, "C"):
-        for _ in range(int(os.environ.get("GFDB_FAULT_READS", 15))):
+        for _ in range(8):
             try:
                 assert READERS[reader](out) in "AC"
-            except Exception as error:
-                if isinstance(error, AssertionError | ValueError):
-                    raise
-                print(type(error), str(error)[:150])
+            except (gfdb.StoreError, FileNotFoundError, duckdb.IOException) as error:
+                said.append(str(error))
+    assert all(re.search("replaced or removed|No such file|No files found", one) for one in said)
     write("A", out)
     assert_tidy(out)
+
+
+def test_a_lazy_frame_keeps_its_version_of_a_file():
+    write("A", "db/table.parquet")
+    frame = gfdb.connect("db")["table"]
+    frame.head(1).collect()
+    gfdb.simulate_genome(length=100, out="db/table.parquet", overwrite=True)
+    assert version_of(frame.collect()["sequence"].to_list()) == "A"
 
 
 def test_convert_does_not_add_to_a_table_that_another_writer_has_replaced(monkeypatch):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from gfdb.core.errors import GfdbError, SqlError, TableError
+from gfdb.core.errors import GfdbError, SqlError, StoreError, TableError
 from gfdb.core.executor import limited, thread_count
 from gfdb.core.forks import keep_in_children
 from gfdb.core.macros import calls_in, macros, macros_for
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 ROWS_PER_BATCH, LONG_ROWS_PER_BATCH = 1 << 16, 1 << 11
 LEAST_BYTES_PER_THREAD = 96 * MEGABYTE  # with less, DuckDB gives up where it could spill
+_GONE_PART = re.compile(r'(?:No files found .*?|Cannot open file )"(.*)/part-\S*-r\d+\.parquet"')
 
 
 def quote_name(name: str) -> str:
@@ -144,6 +145,10 @@ class Engine:
                 raise self.failures[0] from None
             if "Query interrupted" in str(error) or "INTERRUPT" in str(error):
                 raise KeyboardInterrupt from None
+            if gone := _GONE_PART.search(str(error)):
+                raise StoreError(
+                    f"{gone[1]} was replaced or removed while open; try again."
+                ) from None
             if getattr(error, "errno", None):
                 raise
             raise kind(str(error).removeprefix("Invalid Input Error: ")) from None

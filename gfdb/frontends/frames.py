@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any, cast
@@ -25,6 +25,7 @@ from gfdb.core.names import ROW_NAMES
 from gfdb.core.paths import is_address
 from gfdb.core.schemas import plain_schema
 from gfdb.core.table import Held, Table
+from gfdb.store.folder import is_part
 from gfdb.store.parquet_reader import read_parquet
 from gfdb.store.spill import spool
 from gfdb.store.tables import table_files
@@ -124,13 +125,21 @@ def to_lazy_frame(table: Table) -> pl.LazyFrame:
             if rows is not None and (rows := rows - len(frame)) <= 0:
                 return
 
-    if table.parquet_files and not any(map(is_address, table.parquet_files)):
-        frame = pl.scan_parquet(list(table.parquet_files), glob=False)
+    if table.parquet_files and not is_address(table.parquet_files[0]):
+        frame = _scan_files(table.parquet_files)
     else:
         frame = register_io_source(scan, schema=pl.Schema(table.schema))
     _origins[id(frame)] = table
     weakref.finalize(frame, _origins.pop, id(frame))
     return frame
+
+
+def _scan_files(paths: Sequence[str]) -> pl.LazyFrame:
+    if paths[1:] or is_part(Path(paths[0]).name):  # a part's name is never used again
+        return pl.scan_parquet(list(paths), glob=False)
+    # polars keeps the footer, and would read a replacement by it. An open file stays as it is.
+    with Path(paths[0]).open("rb") as file:
+        return pl.scan_parquet(file)
 
 
 def scan_stored(paths: list[Path]) -> pl.LazyFrame | None:
