@@ -23,7 +23,7 @@ from tests.mutations import mutated_bytes, mutated_text
 
 ROUNDS = int(os.environ.get("GFDB_FUZZ_ROUNDS", "30"))
 SEED = os.environ.get("GFDB_FUZZ_SEED", "")
-JSON_VALUE = rb'''"(?:[^"\\]|\\.)*"|\d+|\{[^{}]*\}|\[[^][]*\]'''
+JSON_VALUE = rb""""(?:[^"\\]|\\.)*"|\d+|\{[^{}]*\}|\[[^][]*\]"""
 
 SAM = (
     "@HD\tVN:1.6\tSO:coordinate\n@SQ\tSN:c\tLN:40\n@SQ\tSN:d\tLN:9\n@RG\tID:g\tSM:s\n@PG\tID:p\n"
@@ -33,7 +33,10 @@ SAM = (
 )
 MTX = "%%MatrixMarket matrix coordinate real general\n%\n3 2 3\n1 1 5\n3 1 1.5e3\n2 2 -7\n"
 TEXTS = {  # by file name: the kind of table that is wanted, and a sound text
-    "a.fq": ("reads", "@r/1 note\nACGT\n+\nIIII\n@r/2\nAC\nGT\n+r/2\n@I\n+I\n@e\n\n+\n\n"),
+    "a.fq": (
+        "reads",
+        "@r/1 note\nACGT\n+\nIIII\n@r/2\nAC\nGT\n+r/2\n@I\n+I\n@e/1\n\n+\n\n@e/2\nN\n+\n#\n",
+    ),
     "a.fa": ("sequences", ";note\n>one two\nACGT\nac gt\n\n>empty\n>three\nMK*\n"),
     "a.sam": ("mappings", SAM),
     "a.nwk": ("tree", "[&R] ((a:0.1,'b''c':2e-3)95:1,(d,e_f)87.5/93[&support=3]:4)r;\n(a,b);\n"),
@@ -42,14 +45,20 @@ TEXTS = {  # by file name: the kind of table that is wanted, and a sound text
     "a.gfa": ("unitigs", "H\tVN:Z:1.0\tks:i:3\nS\t1\tACGT\tKC:i:8\nS\t2\tGTA\nL\t1\t+\t2\t-\t2M\n"),
     "b.gfa": ("unitigs", "H\tks:i:3\tss:i:1\nS\t1\tACGT\tDP:f:2.5\nP\tp\t1+\t*\n"),
     "a.gff3": ("features", "##gff-version 3\nc\ts\tCDS\t1\t9\t5\t+\t0\tID=g;Name=a%2Cb\n>c\nAC\n"),
-    "a.gtf": ("features", 'c\ts\ttranscript\t1\t9\t.\t-\t.\tgene_id "g"; tag "a;b"; tag b; n 1;\n' * 2),
+    "a.gtf": (
+        "features",
+        'c\ts\ttranscript\t1\t9\t.\t-\t.\tgene_id "g"; tag "a;b"; tag b; n 1;\n' * 2,
+    ),
     "a.bed": ("features", "track name=x\nc\t0\t9\tn\t5\t+\t0\t9\t0\t2\t1,1,\t0,8,\tz\nc 1 2\n"),
     "a.mtx": ("matrix", MTX),
     "b.mtx": ("matrix", "%%MatrixMarket matrix coordinate pattern symmetric\n2 2 2\n2 1\n1 1\n"),
-    "wide.csv": ("matrix", 'Counts\n\ngene,Length,s1,"s 2"\ng1,9,1,2.5\ng2,9,NA,"1,200"\nTotal,,1,3\n'),
+    "wide.csv": (
+        "matrix",
+        'Counts\n\ngene,Length,s1,"s 2"\ng1,9,1,2.5\ng2,9,NA,"1,200"\nTotal,,1,3\n',
+    ),
     "wide.tsv": ("matrix", "g1\t3\ng2\t0\n__no_feature\t7\n"),
     "table.csv": ("", 'sample;kmer;count;note\na;ACG;3;"x\ny"\nb;CCA;4;\'=1\n'),
-    "edges.txt": ("edges", "% note\n1 2 {'weight': 0.5}\n2 3 {}\n3 1 2\n"),
+    "edges.txt": ("edges", "% note\n1 2 {'weight': 0.5}\n2 3 {'weight': 1, 'x': 2}\n3 1 2\n"),
     "edges.tsv": ("edges", "source\ttarget\tscore\nx\ty\t1\ny\tz\tNA\n"),
     "edges.sif": ("edges", "a\tpp\tb\tc\nd\n"),
     "unnamed": ("", "#note\nc\t1\t5\tn\n"),
@@ -62,7 +71,9 @@ QUERIES = [
     "CREATE OR REPLACE TEMP TABLE t(a) AS FROM 'a.nwk'; DROP TABLE IF EXISTS main.t",
 ]
 # No word here makes DuckDB reach for a file, an extension or the network.
-SQL_WORDS = b"select from with as recursive to table null given read_newick describe values by".split()
+SQL_WORDS = (
+    b"select from with as recursive to table null given read_newick describe values by".split()
+)
 
 
 def survives(name, mutate, attempt, rounds=ROUNDS):
@@ -167,7 +178,9 @@ def test_damaged_footers(shell):
         key = random.choice(own + own[2:4] * 3) if random else own[0]
         value = entries[key]
         if random and random.random() < 0.5:  # another type, in JSON that still parses
-            start, stop = random.choice([m.span() for m in re.finditer(JSON_VALUE, value)] or [(0, 0)])
+            start, stop = random.choice(
+                [m.span() for m in re.finditer(JSON_VALUE, value)] or [(0, 0)]
+            )
             return {key: value[:start] + random.choice(values) + value[stop:]}
         return {key: mutated_text(value, random) if random else value}
 

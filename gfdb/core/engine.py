@@ -32,6 +32,8 @@ _GONE_PART = re.compile(r'(?:No files found .*?|Cannot open file )"(.*)/part-\S*
 
 
 def quote_name(name: str) -> str:
+    if "\0" in name:
+        raise TableError(f"SQL cannot hold the name {name!r}, which has NUL in it. Rename it.")
     return '"' + name.replace('"', '""') + '"'
 
 
@@ -41,7 +43,12 @@ def quote_text(text: str) -> str:
 
 def quote_path(path: str) -> str:
     """A file's name as a SQL string in which nothing is a wildcard."""
-    return quote_text(re.sub(r"([*?\[])", r"[\1]", path))
+    pattern = re.sub(r"([*?\[])", r"[\1]", path)
+    if pattern != path and "\\" in path:  # in a pattern, DuckDB takes it for a slash
+        raise TableError(
+            f"SQL cannot read {path}, with both a backslash and one of *?[. Rename it."
+        )
+    return quote_text(pattern)
 
 
 class Engine:
@@ -60,6 +67,8 @@ class Engine:
                 "arrow_large_buffer_size": True,
                 # It would find gfdb's local variables, not the caller's.
                 "python_enable_replacements": False,
+                # No file's name or content may make DuckDB download code; INSTALL still does.
+                "autoinstall_known_extensions": False,
             }
         )
         self.connection.execute("SET enable_progress_bar = false")  # it draws on standard output

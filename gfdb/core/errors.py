@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable
 
 log = logging.getLogger("gfdb")
@@ -58,3 +59,8 @@ def excerpt(value: object, most: int = 60) -> str:
     """A value in quotes, cut short, for a message."""
     text = repr(value)
     return text if len(text) <= most else f"{text[:most]}..."
+
+
+def printable(text: str) -> str:
+    """Text for a terminal, to which control characters would be commands."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)

@@ -9,11 +9,12 @@ from pathlib import Path, PosixPath
 from types import SimpleNamespace
 from typing import Any
 
-from gfdb.core.errors import StoreError
+from gfdb.core.errors import StoreError, excerpt
 
 _ADDRESS = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://([^/]*)")
 _BUCKET = re.compile(r"[\w.-]+", re.ASCII)
 READ_AHEAD_BYTES = 8 << 20
+LONGEST_NAME, LONGEST_PATH = 255, 4000  # bytes
 
 
 def is_address(text: str) -> bool:
@@ -24,7 +25,7 @@ def as_path(text: str | os.PathLike[str]) -> Path:
     """What a user's text names. No message repeats an address, which may hold a password."""
     address = _ADDRESS.match(os.fspath(text))
     if not address or isinstance(text, S3Path):
-        return text if isinstance(text, S3Path) else Path(text).expanduser()
+        return text if isinstance(text, S3Path) else _local(os.fspath(text))
     if address[1].lower() != "s3":
         raise StoreError(f"gfdb cannot open {address[1]}:// addresses, only paths and s3://.")
     rest = address.string[address.start(2) :]
@@ -34,6 +35,16 @@ def as_path(text: str | os.PathLike[str]) -> Path:
             "AWS settings, such as AWS_PROFILE and AWS_ENDPOINT_URL."
         )
     return S3Path(f"s3://{rest}")
+
+
+def _local(text: str) -> Path:
+    data = text.encode(errors="replace")
+    if "\0" in text or len(data) > LONGEST_PATH or max(map(len, data.split(b"/"))) > LONGEST_NAME:
+        raise StoreError(
+            f"{excerpt(text)} cannot be a path: a file's name has at most {LONGEST_NAME} bytes, "
+            "and no NUL."
+        )
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib raises for an unknown user)
 
 
 def storage() -> Any:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from gfdb.core.errors import printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
@@ -30,7 +32,9 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
         if on_terminal and time.monotonic() > due:
             with _lock:
                 display = _shown()
-                task = display.add_task(description, total=total) if task is None else task
+                task = (
+                    display.add_task(printable(description), total=total) if task is None else task
+                )
                 display.update(task, completed=done)
 
     try:

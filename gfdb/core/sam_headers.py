@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.version import __version__
 
-_SEQUENCE_LINE = re.compile(r"^@SQ(?=.*\tSN:([^\t\n]+))(?=.*\tLN:(\d+))", re.MULTILINE)
+_SEQUENCE_LINE = re.compile(r"^@SQ(?=.*\tSN:([^\t\n]+))(?=.*\tLN:(\d{1,18})(?!\d))", re.MULTILINE)
 _UNFIT_NAME = re.compile(r"^[*=]?$|[\x00-\x1f]")
 
 

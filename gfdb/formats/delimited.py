@@ -8,9 +8,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gfdb.core.columns import as_text
 from gfdb.core.engine import evaluate
 from gfdb.core.errors import FormatError, GfdbError, excerpt
 from gfdb.core.forks import require_polars
@@ -18,11 +20,16 @@ from gfdb.core.kmer_codes import LONGEST_SHORT_K, kmer_letters
 from gfdb.core.nulls import skipping_nulls
 from gfdb.core.schemas import BLOB, KMER_COLUMNS, TEXT, known_columns
 from gfdb.core.table import Table
-from gfdb.formats.files import CSV, format_by_suffix, read_text, shown
+from gfdb.formats.files import CSV, TSV, format_by_suffix, read_text, shown
 from gfdb.formats.grid import Layout, find_layout, line_of, read_cells
+from gfdb.formats.limits import MOST_COLUMNS, too_wide
 
-# A spreadsheet would run these as formulas; a lone sign, as for a strand, is harmless.
-_FORMULA = r"'*(?:[=@\t\r]|[+-].)"
+# A spreadsheet would run these as formulas, and a reader would take the last for a comment. A lone
+# sign, as for a strand, is harmless; so is a number.
+_FORMULA = r"'*(?:[=@\t\r\n]|[+-].|#[ #])"
+_FORMULA_STARTS = np.frombuffer(b"'=@\t\r\n+-#", np.uint8)
+_SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_BY_POSITION = ("sequence", "quality")  # in TSV, which programs read, a mark would shift these
 _MISSING = ["", "NA", "N/A", "#N/A", "NULL", "null"]
 # Leading zeros and very many digits mark an identifier, which must stay text.
 _WHOLE = r"[+-]?(?:0|[1-9]\d{0,17})"
@@ -48,21 +55,25 @@ def readable(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch(list(map(column, names, batch.columns)), names)
 
 
-def encode_rows(batch: pa.RecordBatch, separator: str) -> bytes:
+def encode_rows(batch: pa.RecordBatch, separator: str, defuse: bool = False) -> bytes:
+    """With `defuse`, no cell is a formula to a spreadsheet."""
     import polars as pl
 
     require_polars("writing CSV or TSV", ", or write Parquet")
     batch = readable(batch)
-    columns = [_defuse(values) if separator == "," else values for values in batch.columns]
+    columns = [
+        _defuse(values) if defuse and (separator == "," or name not in _BY_POSITION) else values
+        for name, values in zip(batch.schema.names, batch.columns, strict=True)
+    ]
     text = io.BytesIO()
     frame = pl.DataFrame([pl.Series(f"c{at}", values) for at, values in enumerate(columns)])
     frame.write_csv(text, include_header=False, separator=separator)
     return text.getvalue()
 
 
-def encode_header(names: list[str], separator: str) -> bytes:
+def encode_header(names: list[str], separator: str, defuse: bool = False) -> bytes:
     text = io.StringIO()
-    cells = _defuse(pa.array(names, TEXT)).to_pylist() if separator == "," else names
+    cells = _defuse(pa.array(names, TEXT)).to_pylist() if defuse else names
     csv.writer(text, delimiter=separator, lineterminator="\n").writerow(cells)
     return text.getvalue().encode()
 
@@ -70,12 +81,18 @@ def encode_header(names: list[str], separator: str) -> bytes:
 def _defuse(values: pa.Array) -> pa.Array:
     if values.type != TEXT:
         return values
-    return pc.replace_substring_regex(values, f"(?s)^({_FORMULA})", r"'\1")
+    data, offsets = as_text(values)
+    if not np.isin(data[offsets[:-1][offsets[:-1] < len(data)]], _FORMULA_STARTS).any():
+        return values
+    marked = pc.replace_substring_regex(values, f"(?s)^({_FORMULA})", r"'\1")
+    return pc.if_else(pc.match_substring_regex(values, _SIGNED_NUMBER), values, marked)
 
 
-def without_defusing(values: pa.Array, path: Path) -> pa.Array:
-    """Text as it was before it was written to a CSV file."""
-    if format_by_suffix(path) != CSV:
+def without_defusing(values: pa.Array, path: Path, column: str = "") -> pa.Array:
+    """Text as it was before it was written to a CSV or TSV file."""
+    format = format_by_suffix(path)
+    is_defused = format == CSV or (format == TSV and column not in _BY_POSITION)
+    if not is_defused or not pc.any(pc.starts_with(values, "'")).as_py():
         return values
     return pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1")
 
@@ -88,7 +105,13 @@ def read_delimited(path: Path) -> Table:
         layout = find_layout(text, path, " ")
     if len(layout.names) == 1 and re.fullmatch("[ACGTUN]{4,}", layout.names[0].upper()):
         layout = layout._replace(header_line=layout.header_line - 1, names=["sequence"])
+    check_width(layout, path)
     return typed_table(read_cells(text, layout, path), text, layout, path)
+
+
+def check_width(layout: Layout, path: Path) -> None:
+    if len(layout.names) > MOST_COLUMNS:
+        raise too_wide(shown(path), MOST_COLUMNS, " If it is a matrix, use read_matrix.")
 
 
 def typed_table(
@@ -96,12 +119,11 @@ def typed_table(
 ) -> Table:
     """The filled rows of a file's cells. The columns `texts` stay text, whatever they hold."""
     cells = cells.filter(functools.reduce(pc.or_, (column.is_valid() for column in cells.columns)))
-    names = [
-        name.lower() if name.lower() in known_columns() else name for name in cells.column_names
-    ]
+    headings = without_defusing(pa.array(cells.column_names, TEXT), path).to_pylist()
+    names = [name.lower() if name.lower() in known_columns() else name for name in headings]
     columns = []
     for name, given, values in zip(names, cells.column_names, cells.columns, strict=True):
-        values = without_defusing(values, path)
+        values = without_defusing(values, path, name)
         if given in texts:
             columns.append(pc.utf8_trim(values, " "))
             continue

@@ -10,18 +10,18 @@ from gfdb.core.errors import FormatError, excerpt
 from gfdb.core.graphs import NOT_NODES, named_ends
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
-from gfdb.formats.delimited import typed_table
+from gfdb.formats.delimited import check_width, typed_table
 from gfdb.formats.files import opened, read_text, shown
 from gfdb.formats.grid import HEAD_LETTERS, Layout, find_layout, read_cells
 
-_NUMBER = r"^\s*[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
+_NUMBER = r"^\s*[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?\s*$"
 # What R, pandas and spreadsheets write in place of a number.
 _NO_NUMBER = re.compile(r"(?i)#?n/?a|nan|null|none|[+-]?inf(inity)?|#\S+[!?]|err:\d+|[-.?]")
 _HEADING = (
     r"(?i)node|vertex|gene|protein|name|symbol|source|target|partner|interact|parent|child|species"
     r"|^(from|to|first|second|left|right|[ijuvxy]|(id|v|var|col|column)\W?_?[12ab])$|[\W_]id$"
 )
-_ATTRIBUTES = re.compile(r" \{(?:.*'weight': ([^,}]+))?.*\}$", re.MULTILINE)  # from networkx
+_WEIGHT = re.compile(r"'weight': ([^,}]+)")
 
 
 def has_edge_header(path: Path) -> bool:
@@ -36,6 +36,7 @@ def read_edge_list(path: Path) -> Table:
     if ".sif" in map(str.lower, path.suffixes):
         return _read_sif(text, path)
     text, layout = _split_up(text, path)
+    check_width(layout, path)
     cells = read_cells(text, layout, path)
     ends = named_ends(layout.names)
     if not ends and layout.names[0] not in NOT_NODES and len(layout.names) > 1:
@@ -48,12 +49,20 @@ def read_edge_list(path: Path) -> Table:
 
 def _split_up(text: str, path: Path) -> tuple[str, Layout]:
     """Where no other separator parts the last line, spaces do."""
-    last = _ATTRIBUTES.sub("", text.rstrip().rpartition("\n")[2])
+    last = _without_attributes(text.rstrip().rpartition("\n")[2])
     if " " in last.strip() and not re.search("[\t,;]", last):
-        text = _ATTRIBUTES.sub(lambda found: f" {found[1]}" if found[1] else "", text)
-        lines = ("" if line[:1] == "%" else line for line in text.split("\n"))
+        lines = ("" if line[:1] == "%" else _without_attributes(line) for line in text.split("\n"))
         text = "\n".join(line if line[:2] == "# " else "\t".join(line.split()) for line in lines)
     return text, find_layout(text, path)
+
+
+def _without_attributes(line: str) -> str:
+    """Of the dictionary that networkx ends a line with, only the weight is kept."""
+    ends, brace, attributes = line.partition(" {")
+    if not (brace and line.endswith("}")):
+        return line
+    weight = _WEIGHT.search(attributes)
+    return f"{ends} {weight[1]}" if weight else ends
 
 
 def _is_numbers(cells: pa.ChunkedArray) -> bool:

@@ -185,8 +185,10 @@ def text_encoding(table: Table, format: Format, split_by: list[str]) -> TextEnco
         return TextEncoding(header, table.batches(), feature_encoder(table, format))
     if format in (TSV, CSV):
         separator = "," if format == CSV else "\t"
-        header = encode_header(table.columns, separator)
-        return TextEncoding(header, table.batches(), lambda rows: encode_rows(rows, separator))
+        header = encode_header(table.columns, separator, defuse=True)
+        return TextEncoding(
+            header, table.batches(), partial(encode_rows, separator=separator, defuse=True)
+        )
     from gfdb.formats.records import encode_fasta, encode_fastq
 
     needed = ["name", "sequence", *["quality"] * (format == FASTQ)]

@@ -6,17 +6,24 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.core.columns import as_text
+from gfdb.core.columns import as_text, from_lists
 from gfdb.core.errors import TableError, excerpt
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Table
 from gfdb.formats.features import BED_EXTRAS, attribute, decoded, encoded
-from gfdb.formats.files import BED, GFF3, Format
+from gfdb.formats.files import BED, GFF3, GTF, Format
 from gfdb.formats.joining import joined, text
 from gfdb.kernels.arrays import Bytes
 
 _GENE_KEYS = ("locus_tag", "gene", "Parent", "ID")  # for the gene_id that GTF needs
 _OPTIONAL = ("strand", "type", "name", "attributes")
+# What a reader would take for a comment, a sequence, a missing value or a spreadsheet's quotes.
+_NO_CHROM = r'^\s*([#>"]|\.?\s*$|(track|browser) )'
+_MISREAD = {
+    GFF3: {"chrom": _NO_CHROM},
+    GTF: {"chrom": _NO_CHROM + "|%[0-9A-Fa-f]{2}"},
+    BED: {"chrom": _NO_CHROM, "name": '^"'},
+}
 
 
 def check_features(features: Table) -> Table:
@@ -45,11 +52,22 @@ def feature_encoder(features: Table, format: Format) -> Callable[[pa.RecordBatch
             raise TableError(
                 f"{features.label}: no feature can go from {start[row]} to {stop[row]}."
             )
+        if format == GFF3:
+            columns["chrom"] = encoded(columns["chrom"], '%\t\n\r\0 #>"')
+        for column, pattern in _MISREAD[format].items():
+            for name in columns[column].filter(pc.match_substring_regex(columns[column], pattern))[
+                :1
+            ]:
+                raise TableError(
+                    f"{format.name} cannot hold the {column} {excerpt(name.as_py())}. Rename it."
+                )
         fields = _bed(has_blocks, **columns) if format == BED else _gff(format, **columns)
         lines = joined(*(field.cast(TEXT).fill_null(".") for field in fields), between="\t")
-        is_broken = pc.not_equal(pc.count_substring_regex(lines, "[\t\r\n]"), len(fields) - 1)
+        is_broken = pc.not_equal(pc.count_substring_regex(lines, r"[\t\r\n\x00]"), len(fields) - 1)
         for line in lines.filter(is_broken)[:1].to_pylist():
-            raise TableError(f"a feature holds a tab or line break; remove it: {excerpt(line)}.")
+            raise TableError(
+                f"a feature holds a tab, line break or NUL; remove it: {excerpt(line)}."
+            )
         return as_text(joined(lines, "\n")).data
 
     return encode
@@ -74,7 +92,7 @@ def _gff(format: Format, attributes: pa.Array, name: pa.Array, **columns: Any) -
     attributes = _named(attributes, name) if format == GFF3 else _as_gtf(attributes, name)
     stop = pc.max_element_wise(columns["stop"], 1)
     return [
-        encoded(columns["chrom"], "%") if format == GFF3 else columns["chrom"],
+        columns["chrom"],
         pa.nulls(len(name), TEXT),
         columns["type"].fill_null("region"),
         pc.min_element_wise(columns["start"], stop),  # a site between bases is the base before it
@@ -101,9 +119,13 @@ def _as_gtf(attributes: pa.Array, name: pa.Array) -> pa.Array:
         gene = pc.coalesce(*(attribute(attributes, key) for key in _GENE_KEYS), encoded(name))
         added = pc.if_else(is_lacking, joined("gene_id=", gene, ";", attributes), attributes)
         attributes = pc.coalesce(added, attributes)
-    quoted = pc.replace_substring_regex(attributes, r'\\?"', r'\\"')
-    # Each pass gives one more item of a list its own key.
-    while pc.match_substring_regex(quoted, "=[^;]*,").true_count:
-        quoted = pc.replace_substring_regex(quoted, "([^;=]*)=([^;,]*),", r"\1=\2;\1=")
-    quoted = pc.replace_substring_regex(quoted, "([^;=]+)=([^;]*);?", r'\1 "\2"; ')
-    return decoded(pc.ascii_rtrim(quoted, " "))
+    for unfit in attributes.filter(pc.match_substring_regex(attributes, r"\\([;,]|$)"))[:1]:
+        raise TableError(f"no value in GTF can end in a backslash: {excerpt(unfit.as_py())}.")
+    # Each item of a list gets the list's key.
+    pairs = pc.split_pattern(pc.replace_substring(attributes, '"', '\\"'), ";")
+    found = pc.extract_regex(pairs.values, "(?s)^(?P<key>[^=]+)=?(?P<items>.*)")
+    keys, items = found.flatten()
+    items = pc.split_pattern(items, ",")
+    entries = joined(keys.take(pc.list_parent_indices(items)), ' "', items.flatten(), '";')
+    rows = from_lists(entries, items.offsets.to_numpy()[pairs.offsets.to_numpy()])
+    return decoded(pc.binary_join(rows, text(" ")))

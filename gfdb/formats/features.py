@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.core.columns import as_text, from_text
+from gfdb.core.columns import as_text, from_lists, from_text
 from gfdb.core.declaration import operation
 from gfdb.core.errors import FormatError, excerpt, listing
 from gfdb.core.executor import parallel_map, prefetch
@@ -29,6 +29,7 @@ from gfdb.formats.files import (
     shown,
 )
 from gfdb.formats.joining import joined, text
+from gfdb.formats.limits import MOST_COLUMNS, too_wide
 from gfdb.formats.text_blocks import Lines, read_lines
 from gfdb.kernels.arrays import Flags
 
@@ -95,24 +96,36 @@ class _Rows:
             self._numbers = self._numbers[_title_lines(first, position_fields) :]
         rows = pc.ascii_trim_whitespace(rows.take(self._numbers))
         if (has_tabs := pc.match_substring(rows, "\t")).false_count:
-            splits = -1 if position_fields[0] == 1 else 8  # GTF's attributes have spaces
+            splits = MOST_COLUMNS if position_fields[0] == 1 else 8  # GTF's attributes have spaces
             spaced = pc.ascii_split_whitespace(rows, max_splits=splits)
             rows = pc.if_else(has_tabs, rows, pc.binary_join(spaced, text("\t")))
-        self._rows, self._fields = rows, pc.split_pattern(rows, "\t")
+        self._rows, self._fields = rows, pc.split_pattern(rows, "\t", max_splits=MOST_COLUMNS)
         self.widths = np.diff(self._fields.offsets.to_numpy())
+        for row in np.flatnonzero(self.widths > MOST_COLUMNS)[:1]:
+            raise too_wide(lines.place(self._numbers[row]), MOST_COLUMNS)
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def field(self, number: int) -> pa.Array:
-        """NULL where it is missing, empty or a dot."""
         starts = self._fields.offsets.to_numpy()[:-1]
-        values = self._fields.values.take(pa.array(starts + number, mask=self.widths <= number))
-        values = pc.ascii_trim_whitespace(values)
-        if (is_quoted := pc.starts_with(values, '"')).true_count:  # by a spreadsheet
-            bare = pc.replace_substring_regex(values, '^"(.*)"$', r"\1")
-            values = pc.if_else(is_quoted, pc.replace_substring(bare, '""', '"'), values)
-        return pc.if_else(pc.is_in(values, pa.array(["", "."], TEXT)), text(None), values)
+        return _plain(
+            self._fields.values.take(pa.array(starts + number, mask=self.widths <= number))
+        )
+
+    def labeled(self, labels: list[str | None]) -> pa.Array:
+        """Each row's fields as attributes, but for those that have no label."""
+        starts = self._fields.offsets.to_numpy()
+        keys = pa.array(labels, TEXT).take(
+            np.arange(starts[-1]) - np.repeat(starts[:-1], self.widths)
+        )
+        places = np.flatnonzero(_flags(keys.is_valid()))
+        # The lists of blocks have commas, as GFF3's lists do.
+        values = encoded(_plain(self._fields.values.take(places)), "%;=&")
+        pairs = joined(keys.take(places), "=", values)
+        rows = np.searchsorted(places[_flags(pairs.is_valid())], starts)
+        attributes = pc.binary_join(from_lists(pairs.drop_null(), rows), text(";"))
+        return pc.if_else(np.diff(rows) > 0, attributes, text(None))
 
     def position(self, number: int, name: str) -> Any:
         values = self.field(number)
@@ -130,6 +143,15 @@ class _Rows:
         for row in np.flatnonzero(is_bad)[:1]:
             found = excerpt(self._rows[row].as_py().replace("\t", " "), 100)
             raise FormatError(f"{self._lines.place(self._numbers[row])}: {problem}: {found}.")
+
+
+def _plain(fields: pa.Array) -> pa.Array:
+    """NULL where one is missing, empty or a dot."""
+    fields = pc.ascii_trim_whitespace(fields)
+    if (is_quoted := pc.starts_with(fields, '"')).true_count:  # by a spreadsheet
+        bare = pc.replace_substring_regex(fields, '^"(.*)"$', r"\1")
+        fields = pc.if_else(is_quoted, pc.replace_substring(bare, '""', '"'), fields)
+    return pc.if_else(pc.is_in(fields, pa.array(["", "."], TEXT)), text(None), fields)
 
 
 def _title_lines(lines: list[str], position_fields: tuple[int, int]) -> int:
@@ -168,13 +190,8 @@ def _batch(lines: Lines, is_bed: bool, columns: list[str]) -> pa.RecordBatch:
 
 
 def _of_bed(rows: _Rows) -> tuple[pa.Array, pa.Array]:
-    extras = {"score": 4} | {
-        BED_EXTRAS[at - 6] if at < 12 else f"column{at + 1}": at
-        for at in range(6, rows.widths.max(initial=0))
-    }
-    # The lists of blocks have commas, as GFF3's lists do.
-    values = {key: encoded(rows.field(at), "%;=&") for key, at in extras.items()}
-    return rows.field(3), _appended(pa.nulls(len(rows), TEXT), values)
+    further = (f"column{at + 1}" for at in range(12, rows.widths.max(initial=0)))
+    return rows.field(3), rows.labeled([*[None] * 4, "score", None, *BED_EXTRAS, *further])
 
 
 def _of_gff(rows: _Rows, types: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -221,7 +238,7 @@ def attribute(attributes: pa.Array, key: str) -> pa.Array:
     return pc.struct_field(pc.extract_regex(attributes, f"(?:^|;){key}=(?P<value>[^;]+)"), 0)
 
 
-def encoded(values: pa.Array, reserved: str = "%;=&,\t\n\r") -> pa.Array:
+def encoded(values: pa.Array, reserved: str = "%;=&,\t\n\r\0") -> pa.Array:
     for letter in reserved:
         if (as_text(values).data == ord(letter)).any():
             values = pc.replace_substring(values, letter, f"%{ord(letter):02X}")

@@ -179,6 +179,8 @@ def find_files(sources: Sequence[str], formats: Sequence[Format]) -> list[Path]:
     for source in sources:
         for path in _matches(source):
             for file in _files_in(path, formats) if path.is_dir() else [_rereadable(path)]:
+                if re.search(r"[\ud800-\udfff]", str(file)):  # it could name no sample
+                    raise StoreError(f"the name {str(file)!a} is not UTF-8. Rename it.")
                 found.setdefault(file.resolve(), file.absolute())
     return list(found.values())
 

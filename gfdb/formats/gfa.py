@@ -20,8 +20,9 @@ from gfdb.formats.text_blocks import read_lines
 from gfdb.store.spill import rereadable
 
 _SEGMENT = re.compile(r"S\t+(\S+)\t+([A-Za-z=.]+)((?:\t.*)?)")
-_LINK = re.compile(r"L\t+(\S+)\t+([+-])\t+(\S+)\t+([+-])\t+(?:(\d{1,18})M|\*)(?:\t.*)?")
-_TAG = re.compile(r"\t(\w\w):[if]:(\d+\.?\d*(?:[eE][-+]?\d+)?)(?=\t|$)")
+_LINK = re.compile(r"L\t+(\S+)\t+([+-])\t+(\S+)\t+([+-])\t+(?:(\d{1,9})M|\*)(?:\t.*)?")
+_TAG = re.compile(r"\t(\w\w):[if]:(\d++\.?\d*+(?:[eE][-+]?\d++)?)(?=\t|$)")
+_HEADER_TAG = re.compile(r"\t(ks|ss):i:(\d{1,9})(?=\t|$)")
 _OTHER_LINE = re.compile(r"[HPWCJAa](\t|$)|#|$")
 _TURNED = {"+": "-", "-": "+"}
 
@@ -108,10 +109,10 @@ def _read(path: Path, sample: str) -> tuple[pa.Table, pa.Table]:
             elif not _OTHER_LINE.match(line):
                 raise FormatError(f"{block.place(number)}: {_fault(line, bool(segment))}")
             elif line.startswith("H"):
-                header |= _TAG.findall(line)
+                header |= _HEADER_TAG.findall(line)
     for name in sorted(mentioned.keys() - segments.keys())[:1]:
         raise FormatError(f"{mentioned[name]}: a link names {excerpt(name)}, which is no segment.")
-    ks = {link[-1] + 1 for link in links.values()} or {int(float(header.get("ks", 1)))}
+    ks = {link[-1] + 1 for link in links.values()} or {int(header.get("ks", 1))}
     k = ks.pop() if len(ks) == 1 and ks != {1} else None
     rows = [
         (sample, name, letters, _depth(tags, len(letters), k), k, header.get("ss") != "1")

@@ -1,7 +1,6 @@
 """Delimited text as columns of text: finds the separator and the header below any titles."""
 
 import csv
-import io
 import itertools
 import re
 from pathlib import Path
@@ -14,6 +13,7 @@ from gfdb.core.errors import FormatError, excerpt
 from gfdb.core.names import ROW_NAMES
 from gfdb.core.schemas import TEXT
 from gfdb.formats.files import CSV, TSV, format_by_suffix, shown
+from gfdb.formats.limits import LONGEST_LINE, MOST_MATRIX_COLUMNS, too_long, too_wide
 
 HEAD_ROWS = 50
 HEAD_LETTERS = 1 << 17  # the csv module's limit on one cell
@@ -32,7 +32,10 @@ def find_layout(
     """No line that could be data is ever taken for a title."""
     format = format_by_suffix(path)
     usual = "," if format == CSV else "\t" if format == TSV else None
-    lines = list(itertools.islice(io.StringIO(text), HEAD_ROWS))
+    lines = [line[0] for line in itertools.islice(re.finditer(r".+\n?|\n", text), HEAD_ROWS)]
+    for number, line in enumerate(lines, 1):
+        if max(map(line.count, separators)) >= MOST_MATRIX_COLUMNS:
+            raise too_wide(f"{shown(path)}, line {number}", MOST_MATRIX_COLUMNS)
     layouts = filter(None, (_layout(lines, one, usual, numbers_may_head) for one in separators))
     # A separator that occurs only within cells may fit the rows, but not the header too.
     best = min(
@@ -55,7 +58,7 @@ def find_layout(
 def _layout(
     lines: list[str], separator: str, usual: str | None, numbers_may_head: bool
 ) -> Layout | None:
-    rows = [_split(line, separator) for line in lines]
+    rows = [_split(line, separator) for line in _with_whole_header(lines, separator)]
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     has_bare_title = False
     for number, row in enumerate(rows):
@@ -80,6 +83,16 @@ def _layout(
     return None
 
 
+def _with_whole_header(lines: list[str], separator: str) -> list[str]:
+    """A first row that has line breaks within quotes takes the place of its last line."""
+    if not lines or not lines[0].count('"') % 2:
+        return lines
+    cell = _cell_pattern(separator)
+    row = re.match(rf"(?:{cell}{separator})*+{cell}\n", "".join(lines))
+    count = row[0].count("\n") if row else 0
+    return [*[""] * (count - 1), row[0], *lines[count:]] if row else lines
+
+
 def _split(line: str, separator: str) -> list[str]:
     """A header of very many samples is longer than any one cell may be."""
     try:
@@ -92,10 +105,13 @@ def read_cells(text: str, layout: Layout, path: Path, first_line: int = 1) -> pa
     """Every cell below the header as text, or as NULL if it is empty."""
     names = [name or f"column_{number}" for number, name in enumerate(layout.names, 1)]
     body = "".join(text.split("\n", layout.header_line)[layout.header_line :]) + "\n"
+    if len(body) > LONGEST_LINE and (found := _long_line(body)) is not None:
+        line = first_line + layout.header_line + body.count("\n", 0, found)
+        raise too_long(f"{shown(path)}, line {line}", "the line", LONGEST_LINE)
     uneven = []
 
     def skip_if_empty(row: Any) -> str:
-        if row.text.strip(f" \t{layout.separator}"):
+        if not uneven and row.text.strip(f" \t{layout.separator}"):
             uneven.append(row)
         return "skip"
 
@@ -124,6 +140,14 @@ def read_cells(text: str, layout: Layout, path: Path, first_line: int = 1) -> pa
     return cells
 
 
+def _long_line(text: str) -> int | None:
+    """Where the first line over the limit starts. The text ends in a newline."""
+    at = 0
+    while (end := text.rfind("\n", at, at + LONGEST_LINE + 1)) >= 0:
+        at = end + 1
+    return at if at < len(text) else None
+
+
 def line_of(text: str, piece: str) -> int:
     """The first line that holds some text."""
     return text.count("\n", 0, max(text.find(piece), 0)) + 1
@@ -131,5 +155,9 @@ def line_of(text: str, piece: str) -> int:
 
 def _has_sound_quotes(body: str, separator: str) -> bool:
     """False if a quote is part of a cell, as in `"5 end`, and would swallow the rows after it."""
-    cell = rf'(?:"(?:[^"]++|"")*+"|[^"{separator}\n][^{separator}\n]*+|)'
+    cell = _cell_pattern(separator)
     return '"' not in body or bool(re.fullmatch(rf"(?:{cell}[{separator}\n])*+", body))
+
+
+def _cell_pattern(separator: str) -> str:
+    return rf'(?:"(?:[^"]++|"")*+"|[^"{separator}\n][^{separator}\n]*+|)'

@@ -1,5 +1,6 @@
 """Matrices in HDF5, as 10x and anndata lay them out; and AnnData objects."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,23 +8,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gfdb.core.columns import from_numbers
-from gfdb.core.errors import FormatError, GfdbError, OptionError, listing
+from gfdb.core.errors import FormatError, GfdbError, OptionError, TableError, listing
 from gfdb.core.executor import parallel_map
 from gfdb.core.labels import load_labels
 from gfdb.core.libraries import without_warnings
 from gfdb.core.matrices import Matrix
 from gfdb.core.memory import require_memory, scratch
-from gfdb.core.names import name_order, places_of
+from gfdb.core.names import name_order, places_of, shown_names
 from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.sparse import RepeatedCellError, rearranged_as_read
 from gfdb.core.table import Table
 from gfdb.formats.files import on_disk, shown
+from gfdb.formats.limits import check_expansion
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading, repeated_cell
 from gfdb.kernels.arrays import Array, Floats
 
 NUMBERS_PER_READ = 1 << 18
+LEAST_CELL_BYTES = 4
 CHUNKS_PER_READ = 16  # those at either end are inflated twice
 
 
@@ -49,6 +53,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
     try:
         with on_disk(path) as local, h5py.File(local, "r", rdcc_nbytes=0) as file:
+            _check_claims(file, shown(path))
             yield file
     except (GfdbError, MemoryError):
         raise
@@ -57,6 +62,28 @@ def _opened(path: Path) -> Iterator[Any]:
             f"{shown(path)} is not a sound 10x HDF5 or h5ad file ({error}). "
             "If it is compressed, unpack it; if it is truncated, copy it again."
         ) from None
+
+
+def _check_claims(file: Any, label: str) -> None:
+    """A dataset may claim any shape without storing a byte, and may lie in any other file."""
+    import h5py
+
+    links: dict[str, Any] = {}
+    file.visititems_links(links.__setitem__)
+    size = 0
+    for name, link in links.items():
+        is_outside = isinstance(link, h5py.ExternalLink)
+        if isinstance(link, h5py.HardLink) and isinstance(dataset := file[name], h5py.Dataset):
+            is_outside = dataset.is_virtual or dataset.external
+            cells = max(math.prod(dataset.shape or ()), math.prod(dataset.chunks or ()))
+            size += cells * max(dataset.dtype.itemsize, LEAST_CELL_BYTES)
+            steps = dataset.id.get_create_plist()
+            filters = [steps.get_filter(at)[0] for at in range(steps.get_nfilters())]
+            if len(set(filters)) < len(filters):
+                raise FormatError(f"{label}: {name} is compressed twice, and so without limit.")
+        if is_outside:
+            raise FormatError(f"{label}: {name} lies in another file. Save the matrix as one file.")
+    check_expansion(size, file.id.get_filesize(), label, is_loaded=True)
 
 
 def _read_10x(file: Any, label: str, reading: Reading) -> FileMatrix:
@@ -90,6 +117,8 @@ def _read_h5ad(file: Any, path: Path, layer: str) -> FileMatrix:
     group = file.get({"X": "X", "raw": "raw/X"}.get(layer, f"layers/{layer}"))
     with _anndata() as anndata:
         if group is None or group.attrs.get("encoding-type") != "csr_matrix":
+            cells = math.prod(getattr(group, "shape", ()))
+            require_memory(16 * cells, f"reading {cells:,} values", "Save them as sparse rows.")
             return from_anndata(anndata.read_h5ad(path), shown(path), layer)
         frames = file["obs"], file["raw/var" if layer == "raw" else "var"]
         samples, features = (
@@ -175,7 +204,10 @@ class _Numbers:
         if skipped_filters:
             return np.asarray(self._dataset[first : first + self._chunk])
         width = self._type.itemsize
-        data = np.frombuffer(zlib_ng.decompress(packed, bufsize=self._chunk * width), np.uint8)
+        inflater = zlib_ng.decompressobj()
+        data = np.frombuffer(inflater.decompress(packed, self._chunk * width + 1), np.uint8)
+        if len(data) != self._chunk * width or not inflater.eof:
+            raise ValueError("a chunk does not expand to its stated size")
         if self._is_shuffled:  # the first bytes of all the numbers come first
             data = np.stack(tuple(data.reshape(width, self._chunk)), axis=1)
         return data.view(self._type).reshape(self._chunk)
@@ -212,6 +244,9 @@ def from_anndata(data: Any, label: str, layer: str = "X") -> FileMatrix:
 
 def as_anndata(matrix: Matrix) -> Any:
     """It shares the matrix's values."""
+    for names in matrix.items, matrix.features:
+        if len(unfit := names.filter(pc.match_substring(names, "\0"))):
+            raise TableError(f"h5ad cannot hold names with NUL: {shown_names(unfit)}. Rename them.")
     with _anndata() as anndata:
         from scipy.sparse import csr_matrix  # which scanpy takes everywhere, unlike csr_array
 

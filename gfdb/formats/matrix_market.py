@@ -15,6 +15,7 @@ from gfdb.core.memory import MEGABYTE, empty, require_memory, scratch
 from gfdb.core.names import numbered
 from gfdb.core.schemas import TEXT
 from gfdb.core.sparse import csr
+from gfdb.formats import limits
 from gfdb.formats.files import BYTE_ORDER_MARK, opened, read_text, shown
 from gfdb.formats.matrix_export import list_prefix
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
@@ -22,7 +23,7 @@ from gfdb.formats.spelled_numbers import NotNumberError, parse_numbers
 from gfdb.kernels.formats.matrix_market import Entries, parse_entries
 
 BLOCK_BYTES = MEGABYTE
-LEAST_LINE_BYTES = 4
+LEAST_LINE_BYTES, LONGEST_LINE = 4, 1_000_000
 BYTES_PER_ENTRY = 24  # in the file's order, and again in that of the names
 _BANNER = re.compile(
     rb"%%matrixmarket\s+matrix\s+coordinate\s+(integer|real|double|pattern)\s+(general|symmetric)"
@@ -59,12 +60,17 @@ def read_matrix_market(path: Path, reading: Reading) -> FileMatrix:
         if features and barcodes:
             named = _listed(barcodes, features, reading)
             is_turned = _rows_are_samples(header, named, reading, path)
-        else:
-            log.warning(f"{shown(path)} has no features.tsv or barcodes.tsv: names are numbers.")
-            is_turned = reading.rows == "samples"
-            sizes = (header.width, header.height)[:: -1 if is_turned else 1]
-            named = FileMatrix(Names(numbered(sizes[0]), str), Names(numbered(sizes[1]), str), None)
+        elif max(header.height, header.width) > header.count + limits.MOST_UNNAMED:
+            raise FormatError(
+                f"{shown(path)}, line {header.lines}: without features.tsv and barcodes.tsv, the "
+                f"limit is {limits.MOST_UNNAMED:,} more rows or columns than values."
+            )
         entries = _read_entries(stream, header, path)
+    if not features:  # only now, when the values have borne out the header
+        log.warning(f"{shown(path)} has no features.tsv or barcodes.tsv: names are numbers.")
+        is_turned = reading.rows == "samples"
+        sizes = (header.width, header.height)[:: -1 if is_turned else 1]
+        named = FileMatrix(Names(numbered(sizes[0]), str), Names(numbered(sizes[1]), str), None)
     if header.is_symmetric:  # scipy writes a square matrix so, if it can
         mirrored = Entries(entries.columns, entries.rows, entries.values)
         below = entries.rows != entries.columns
@@ -118,6 +124,12 @@ def _rows_are_samples(header: _Header, named: FileMatrix, reading: Reading, path
     )
 
 
+def _line(stream: BinaryIO, path: Path) -> bytes:
+    if len(line := stream.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
+        raise limits.too_long(shown(path), "a line", LONGEST_LINE)
+    return line
+
+
 def _read_header(stream: BinaryIO, path: Path) -> _Header:
     first = stream.readline(1024).removeprefix(BYTE_ORDER_MARK).strip()
     if not (banner := _BANNER.fullmatch(first.lower())):
@@ -126,22 +138,23 @@ def _read_header(stream: BinaryIO, path: Path) -> _Header:
             "'%%MatrixMarket matrix coordinate integer general', or the same with 'real'."
         )
     lines = 2
-    while (line := stream.readline()) and line.strip()[:1] in (b"%", b""):
+    while (line := _line(stream, path)) and line.strip()[:1] in (b"%", b""):
         lines += 1
-    sizes = [int(word) if word.isdigit() else -1 for word in line.split()]
+    sizes = [int(word) if word.isdigit() and len(word) < 19 else -1 for word in line.split(None, 3)]
     is_symmetric = banner[2] == b"symmetric"
-    is_sound = len(sizes) == 3 and min(sizes) >= 0 and max(sizes[:2]) < 2**31
-    if not is_sound or (is_symmetric and sizes[0] != sizes[1]):
+    if len(sizes) != 3 or min(sizes) < 0 or (is_symmetric and sizes[0] != sizes[1]):
         raise FormatError(
             f"{shown(path)}, line {lines}: {excerpt(line.strip().decode(errors='replace'))} is "
             "not the numbers of rows, columns and values."
         )
+    if max(sizes[:2]) >= 2**31:
+        raise FormatError(f"{shown(path)}, line {lines}: the limit is 2^31 - 1 rows or columns.")
     return _Header(sizes[0], sizes[1], sizes[2], banner[1] != b"pattern", is_symmetric, lines)
 
 
 def _read_entries(stream: BinaryIO, header: _Header, path: Path) -> Entries:
     def blocks() -> Iterator[bytes]:
-        while block := stream.read(BLOCK_BYTES) + stream.readline():
+        while block := stream.read(BLOCK_BYTES) + _line(stream, path):
             yield block if block.endswith(b"\n") else block + b"\n"
 
     size = header.count
@@ -172,8 +185,8 @@ def _parse(block: bytes, header: _Header) -> _Parsed:
     )
     if not is_sound:
         line = excerpt(block.split(b"\n")[lines].strip().decode(errors="replace"))
-        limits = f"a row up to {header.height:,}, a column up to {header.width:,}"
-        return _Parsed(entries, lines, f"{line} is not {limits} and a value.")
+        ranges = f"a row up to {header.height:,}, a column up to {header.width:,}"
+        return _Parsed(entries, lines, f"{line} is not {ranges} and a value.")
     if other_count:
         places, starts, lengths = others[:other_count].T
         if not block.isascii():  # the words must be sound UTF-8

@@ -12,12 +12,14 @@ import pyarrow as pa
 
 from gfdb.core.declaration import operation
 from gfdb.core.errors import FormatError, TableError, excerpt
+from gfdb.core.memory import require_memory
 from gfdb.core.parameters import Paths
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Table
 from gfdb.core.trees import Tree, load_trees, tree_table, trees_table
 from gfdb.formats.files import NEWICK, find_files, read_text, sample_names, shown
 
+BYTES_PER_NODE, BYTES_PER_TREE = 200, 1000
 _NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 SUPPORT_LABEL = rf"^(?:{_NUMBER}/)*({_NUMBER})$"  # as `95`, or `87.5/93` from two tests
 _GAP = r"\s*+(?:\[[^]]*+]\s*+)*+"
@@ -91,6 +93,8 @@ def _parse(text: str, path: Path) -> Iterator[Tree]:
 
     if text.lstrip()[:6].upper() == "#NEXUS":
         raise fault(0, "this is NEXUS, not Newick. Export the tree as Newick.")
+    size = BYTES_PER_NODE * sum(map(text.count, "(,")) + BYTES_PER_TREE * text.count(";")
+    require_memory(size, f"reading the trees of {shown(path)}", "Split the file.")
     nodes = _Nodes([], [], [], [])
     node, is_leaf, is_after_integer = nodes.add(-1), True, False
     for step in _STEP.finditer(text):

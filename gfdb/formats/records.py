@@ -29,6 +29,10 @@ def encode_fasta(sequences: pa.RecordBatch) -> Bytes:
 
 
 def _header(records: pa.RecordBatch) -> list[Any]:
+    for column in {"name", "comment"}.intersection(records.schema.names):
+        data = as_text(records[column]).data
+        if data.min(initial=255) <= ord("\r") and np.isin(data, (0, ord("\r"))).any():
+            raise _broken(records, pc.match_substring_regex(records[column], r"[\r\x00]"))
     if "comment" not in records.schema.names or records["comment"].null_count == len(records):
         return [records["name"]]
     # A comment of tab-separated SAM tags was set off by a tab as well.
@@ -41,8 +45,10 @@ def _join(records: pa.RecordBatch, pieces: tuple[Any, ...], lines: int) -> Bytes
     rows = joined(*pieces, nulls="replace")
     text = as_text(rows).data
     if np.count_nonzero(text == ord("\n")) != lines * len(records):
-        row = pc.index(pc.greater(pc.count_substring(rows, "\n"), lines), True).as_py()
-        raise TableError(
-            f"record {excerpt(records['name'][row].as_py())} holds a line break; remove it."
-        )
+        raise _broken(records, pc.greater(pc.count_substring(rows, "\n"), lines))
     return text
+
+
+def _broken(records: pa.RecordBatch, is_broken: pa.Array) -> TableError:
+    name = records["name"][pc.index(is_broken, True).as_py()].as_py()
+    return TableError(f"record {excerpt(name)} holds a line break or NUL; remove it.")

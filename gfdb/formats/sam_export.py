@@ -136,6 +136,8 @@ def _encoder(plan: Plan, label: str) -> Callable[[pa.RecordBatch], tuple[Bytes, 
         records = pack_lines(lines, chroms, refuse)
         if len(records.offsets) != len(batch) + 1 or (lines == ord("\r")).any():
             raise refuse(0, "a row holds a line break.")
+        if not as_text(batch["name"]).data.all():
+            raise refuse(0, "a name holds NUL.")
         return lines, records
 
     return encode

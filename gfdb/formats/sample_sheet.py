@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from gfdb.core.errors import FormatError, listing, log
 from gfdb.core.names import ROW_NAMES
@@ -25,12 +27,15 @@ def lanes_from_sheet(sheet: Path, candidates: Sequence[Path]) -> list[Lane]:
     """Paths are taken from the sheet's folder, or else are matched to the ends of `candidates`."""
     lanes: list[Lane] = []
     used: dict[Path, int] = {}
+    by_name = defaultdict(list)
+    for file in candidates:
+        by_name[file.name].append(file)
     for line, row in _rows(sheet):
         place = f"{shown(sheet)}, line {line}"
         if not row.get("sample") or not row.get("first"):
             raise FormatError(f"{place}: every row needs a sample and a first FASTQ file.")
         names = filter(None, (row["first"], row.get("second")))
-        files = tuple(_locate(name, sheet, candidates, place) for name in names)
+        files = tuple(_locate(name, sheet, by_name, place) for name in names)
         for file in files:
             if file.resolve() in used:
                 raise FormatError(f"{place}: {shown(file)} is on line {used[file.resolve()]} too.")
@@ -43,11 +48,11 @@ def lanes_from_sheet(sheet: Path, candidates: Sequence[Path]) -> list[Lane]:
     return unique_lanes(lanes)
 
 
-def _locate(name: str, sheet: Path, candidates: Sequence[Path], place: str) -> Path:
+def _locate(name: str, sheet: Path, by_name: dict[str, list[Path]], place: str) -> Path:
     path = as_path(name.replace("\\", "/"))
     is_whole = path.is_absolute() or isinstance(path, S3Path)
     beside = path if is_whole else (sheet.parent / path).absolute()
-    matches = [file for file in candidates if file.parts[-len(path.parts) :] == path.parts]
+    matches = [file for file in by_name[path.name] if file.parts[-len(path.parts) :] == path.parts]
     if beside in matches or (not matches and beside.exists()):
         return beside
     if len(matches) > 1:
@@ -67,7 +72,7 @@ def _rows(sheet: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise FormatError(f"{shown(sheet)} has no header with the columns sample and fastq_1.")
     # Row by row, as sheets are typed by hand and leave out their empty last cells.
     reader = csv.reader(io.StringIO(text), delimiter=layout.separator, skipinitialspace=True)
-    for cells in reader:
+    for cells in _checked(reader, sheet):
         values = {key: cells[at].strip() for key, at in columns.items() if at < len(cells)}
         is_comment = values.get("sample", "").startswith("#") and not values.get("first")
         if reader.line_num <= layout.header_line or not "".join(cells).strip() or is_comment:
@@ -79,6 +84,13 @@ def _rows(sheet: Path) -> Iterator[tuple[int, dict[str, str]]]:
                     "Head the columns sample, fastq_1 and fastq_2, and remove any other FASTQ."
                 )
         yield reader.line_num, values
+
+
+def _checked(reader: Any, sheet: Path) -> Iterator[list[str]]:
+    try:
+        yield from reader
+    except csv.Error as error:
+        raise FormatError(f"{shown(sheet)}, line {reader.line_num}: {error}.") from None
 
 
 def _columns(cells: list[str]) -> dict[str, int]:

@@ -97,7 +97,7 @@ def _read_table(text: str, path: Path) -> Distances:
     is_filled = np.asarray(pc.not_equal(texts, "")).reshape(len(columns), -1)
     rows = np.flatnonzero(is_filled.any(axis=0))
     across = [at for at, name in enumerate(layout.names) if at and (name or is_filled[at].any())]
-    headers = without_defusing(pa.array(layout.names, TEXT).take(across), path)
+    headers = without_defusing(pa.array([layout.names[at] for at in across], TEXT), path)
     names = without_defusing(texts.take(from_numbers(rows)), path)
 
     def place(row: int) -> str:

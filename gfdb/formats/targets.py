@@ -25,7 +25,7 @@ from gfdb.store.staging import check_file_target
 from gfdb.store.tables import check_target
 
 _FIELD = re.compile(r"\{(\w+)\}")
-_UNSAFE = re.compile(r"[/\\%\x00-\x1f]|^\.")
+_UNSAFE = re.compile(r"[/\\%\x00-\x1f\x7f-\x9f]|^[.~]")
 
 
 class Target(NamedTuple):

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from gfdb.core.errors import StoreError, listing, suggestion
-from gfdb.core.paths import as_path, pinned
+from gfdb.core.paths import LONGEST_NAME, as_path, pinned
 from gfdb.core.table import Table
 from gfdb.store.folder import drop_table, own_parts
 from gfdb.store.parquet_reader import file_version, read_parquet
@@ -64,7 +64,13 @@ class TableFolder:
     def check_free(self, name: str, overwrite: bool) -> Path:
         """Where a table of this name would be written, if it may be."""
         unsafe = not name or name.startswith(".") or name.lower().endswith((".parquet", ".pq"))
-        if unsafe or "/" in name or not name.isprintable():
+        if (
+            unsafe
+            or "/" in name
+            or "\\" in name
+            or not name.isprintable()
+            or len(name.encode()) > LONGEST_NAME
+        ):
             raise StoreError(f"{name!r} cannot name a table, as it is no plain name for a folder.")
         place = self.find(name)
         if place and not overwrite:

@@ -1,5 +1,6 @@
 """What a Parquet footer says about its table, and where the table came from."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -65,6 +66,7 @@ def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
             )
         provenance = dict(json.loads(entries[b"gfdb.provenance"]))
         headers = dict(json.loads(entries.get(b"gfdb.sam_headers", b"{}")))
+        _check_types(provenance, headers)
         return Footer(
             entries[b"gfdb.kind"].decode(),
             version,
@@ -72,5 +74,20 @@ def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
             provenance,
             {sample: header for header, samples in headers.items() for sample in samples},
         )
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, RecursionError):
         raise StoreError(f"{path} has a damaged footer; write the table again.") from None
+
+
+def _check_types(provenance: dict[str, Any], headers: dict[str, Any]) -> None:
+    """Raises TypeError, KeyError or ValueError unless all is of the type that gfdb writes."""
+    files = provenance.get("files", [])
+    wanted = [
+        (dict, provenance["options"]),
+        (int, provenance.get("parts", 0)),
+        *((list, value) for value in (files, *headers.values())),
+        *((str, file[key]) for file in files for key in ("path", "version")),
+    ]
+    if not all(isinstance(value, kind) for kind, value in wanted):
+        raise TypeError
+    texts = [provenance["operation"], *headers, *itertools.chain(*headers.values())]
+    "".join(texts).encode()  # JSON can hold halves of characters

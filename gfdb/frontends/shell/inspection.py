@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from gfdb.core.errors import GfdbError, StoreError, log
+from gfdb.core.errors import GfdbError, StoreError, log, printable
 from gfdb.core.paths import as_path
 from gfdb.core.schemas import TEXT, kind_of
 from gfdb.core.table import Table
@@ -77,7 +77,7 @@ def run_describe(arguments: Sequence[str]) -> None:
         facts |= {name: value for name, value in footer.provenance.items() if name in ORIGIN}
     for name, value in facts.items():
         if value is not None:
-            print(f"{name}: {json.dumps(value) if isinstance(value, dict) else value}")
+            print(printable(f"{name}: {json.dumps(value) if isinstance(value, dict) else value}"))
     known = kind.columns_in(table.schema) if kind else {}
     print()
     columns = {
@@ -103,7 +103,7 @@ def run_verify(arguments: Sequence[str]) -> int:
     for path in paths or [folder.path for folder in folders.values()] or [Path()]:
         for table in _tables_at(path):
             faults = find_faults(table)
-            print("\n".join(f"{table}: {fault}" for fault in faults or ["ok"]))
+            print("\n".join(printable(f"{table}: {fault}") for fault in faults or ["ok"]))
             status |= bool(faults)
     return status
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from gfdb.core.catalog import FIELDS, operations
-from gfdb.core.errors import GfdbError, OptionError, log, suggestion
+from gfdb.core.errors import GfdbError, OptionError, log, printable, suggestion
 from gfdb.core.progress import clear_progress
 from gfdb.core.version import __version__
 from gfdb.frontends.examples import dashed
@@ -65,7 +65,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def report_error(message: str, status: int = 1) -> int:
     clear_progress()
-    print(f"gfdb: error: {message}", file=sys.stderr)
+    print(f"gfdb: error: {printable(message)}", file=sys.stderr)
     return status
 
 
@@ -89,7 +89,7 @@ class _WithoutUnusedImports:
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"gfdb: {record.getMessage()}", file=sys.stderr)
+        print(f"gfdb: {printable(record.getMessage())}", file=sys.stderr)
 
 
 def dispatch(arguments: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gfdb.core.errors import GfdbError, OptionError
+from gfdb.core.errors import GfdbError, OptionError, printable
 from gfdb.core.executor import thread_limit
 from gfdb.core.macros import macros
 from gfdb.core.paths import as_path
@@ -67,7 +67,7 @@ def _run_script(
                 raise OptionError("-o needs a query as the last statement.")
             write_table(table, target, statement.provenance, overwrite)
         elif table and table.columns == ["explain_key", "explain_value"]:
-            print(*table.collect()["explain_value"].to_pylist())
+            print(*map(printable, table.collect()["explain_value"].to_pylist()))
         elif table:
             show(table)
 

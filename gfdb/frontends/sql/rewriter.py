@@ -16,9 +16,9 @@ import duckdb
 from gfdb.core.catalog import operations
 from gfdb.core.declaration import Declaration
 from gfdb.core.engine import Engine, quote_name
-from gfdb.core.errors import GfdbError, OptionError
+from gfdb.core.errors import GfdbError, OptionError, SqlError, excerpt
 from gfdb.core.executor import thread_limit
-from gfdb.core.paths import as_path
+from gfdb.core.paths import as_path, is_address
 from gfdb.core.table import Table
 from gfdb.formats.files import PARQUET, format_by_suffix
 from gfdb.formats.inputs import open_paths
@@ -79,7 +79,8 @@ class Rewriter:
         sql, self.last_headers = render(rewritten), self._headers(rewritten, scope)
         for clause in reversed(scope):
             sql = f"{clause.text} FROM ({sql})"
-        used = {n: v for n, v in self.parameters.items() if re.search(rf"\${n}\b", sql)}
+        named = set(re.findall(r"\$(p_\w+)", sql))
+        used = {name: self.parameters[name] for name in named if name in self.parameters}
         return self.session.engine.connection.sql(sql, params=used or None)
 
     def table(self, nodes: Nodes, scope: Scope = (), narrow: bool = True) -> Table:
@@ -186,7 +187,9 @@ class Rewriter:
         """A table's view, under the name that it had if the query gives it no other."""
         following = at(nodes, last + 1)
         has_alias = following.kind != "nothing" and following.word not in _AFTER_TABLES
-        has_alias |= any(node.word in (":", "describe", "summarize") for node in nodes[:last][-2:])
+        has_alias |= any(
+            node.word in (":", "describe", "summarize") for node in nodes[max(last - 2, 0) : last]
+        )
         named = "" if has_alias else f" AS {quote_name(alias)}"
         view = Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
         self._view_headers[view.text] = table.sam_headers
@@ -228,17 +231,22 @@ class Rewriter:
         name, rest = dotted_name(nodes)
         if len(nodes) == 1 and _is_query(nodes[0]):
             return rereadable(self.table(nodes, scope))
+        label = render(nodes).strip()
         if not name or rest or nodes[0].word == "null":
+            nodes = self._rewrite(nodes, scope)  # so that a second try runs no call again
             try:
                 return self.value(nodes, scope)
             except (duckdb.BinderException, duckdb.CatalogException):
                 if not name or len(rest) != 1:  # otherwise perhaps one of DuckDB's table functions
                     raise
         table = rereadable(self.table([Node("FROM", "keyword"), *nodes], scope))
-        return table if table.parquet_files else replace(table, label=render(nodes).strip())
+        return table if table.parquet_files else replace(table, label=label)
 
     def value(self, nodes: Nodes, scope: Scope = ()) -> Any:
-        return self.relation([Node("SELECT", "keyword"), *nodes], scope).fetchall()[0][0]
+        rows = self.relation([Node("SELECT", "keyword"), *nodes], scope).limit(2).fetchall()
+        if len(rows) != 1:
+            raise SqlError(f"{excerpt(render(nodes).strip())} must give one value.")
+        return rows[0][0]
 
 
 def _sole_source(nodes: Nodes) -> Nodes:
@@ -267,4 +275,4 @@ def _is_ours(text: str) -> bool:
     format = format_by_suffix(Path(text))
     if format:
         return bool(format.kind)
-    return (as_path(text) if text.startswith("s3://") else Path(text)).is_dir()
+    return (text.startswith("s3://") or not is_address(text)) and as_path(text).is_dir()

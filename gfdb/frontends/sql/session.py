@@ -15,7 +15,7 @@ from gfdb.core.table import Table
 from gfdb.core.workers import Workers
 from gfdb.frontends.sql.rewriter import Rewriter
 from gfdb.frontends.sql.statements import Statement
-from gfdb.frontends.sql.tokens import Nodes, name_parameters, parse, walk
+from gfdb.frontends.sql.tokens import Nodes, check_script, name_parameters, parse, walk
 from gfdb.store.database import TableFolder
 
 MAIN = "main"
@@ -44,6 +44,7 @@ class Session:
         self, script: str, parameters: Any = None, tables: Mapping[str, Table] | None = None
     ) -> Iterator[Statement]:
         """The script's statements; each must be run before the next is taken."""
+        check_script(script)
         with self.reporting():
             texts = [found.query for found in self.engine.connection.extract_statements(script)]
         given = {name.lower(): table for name, table in (tables or {}).items()}

@@ -136,6 +136,8 @@ class Statement:
         """gfdb writes the formats that it knows, unless options ask for DuckDB's writer."""
         to = next(index for index, node in enumerate(nodes) if node.word == "to")
         path = self.rewriter.value(nodes[to + 1 : to + 2])
+        if not isinstance(path, str):
+            raise SqlError(f"COPY needs a path after TO, not {path!r}.")
         listed = split(nodes[-1].children, ",") if nodes[to + 2 :] else []
         options = {" ".join(render(one).lower().replace("'", "").split()) for one in listed}
         options = {option.removesuffix(" true") for option in options}

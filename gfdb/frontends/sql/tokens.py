@@ -1,6 +1,7 @@
 """SQL text as DuckDB's tokens, nested by their brackets. Rendering gives the text back."""
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,14 +50,23 @@ Nodes = Sequence[Node]
 NOTHING = Node(" ", "nothing")
 
 
+def check_script(script: str) -> None:
+    """DuckDB's parser needs time and memory that grow with the square of unclosed nesting."""
+    depth = cases = 0
+    for token in _tokens(script):
+        word = token.word
+        depth = max(depth + (word in _CLOSERS) - (word in _CLOSERS.values()), 0)
+        cases = max(cases + (word == "case") - (word == "end"), 0)
+        if depth + cases > DEEPEST_NESTING:
+            raise SqlError(f"the statement nests deeper than the limit of {DEEPEST_NESTING}.")
+
+
 def parse(sql: str) -> list[Node]:
     """One statement that DuckDB's parser has accepted, without its semicolon."""
     levels: list[list[Node]] = [[]]
     for token in _tokens(sql):
         if token.word in _CLOSERS:
             levels.append([token])
-            if len(levels) > DEEPEST_NESTING:
-                raise SqlError(f"the statement nests deeper than the limit of {DEEPEST_NESTING}.")
         elif len(levels) > 1 and token.word == _CLOSERS[levels[-1][0].text]:
             opener, *children = levels.pop()
             group = Node(opener.text + opener.after, "group", token.after, tuple(children))
@@ -67,19 +77,21 @@ def parse(sql: str) -> list[Node]:
 
 
 def _tokens(sql: str) -> list[Node]:
+    if unfit := re.search(r"[\x00\ud800-\udfff]", sql):
+        line = sql.count("\n", 0, unfit.start()) + 1
+        raise SqlError(f"line {line} of the SQL holds NUL, or is not UTF-8.")
     data = sql.encode()  # the positions count bytes
     found = duckdb.tokenize(sql)
     stops = [start for start, _ in found[1:]] + [len(data)]
-    tokens: list[Node] = []
+    tokens: list[tuple[str, str, list[str]]] = []
     for (start, kind), stop in zip(found, stops, strict=False):
         piece = data[start:stop].decode()
         text = piece.rstrip()
-        if kind.name != "comment":
-            tokens.append(Node(text, kind.name, piece[len(text) :]))
+        if text and kind.name != "comment":
+            tokens.append((text, kind.name, [piece[len(text) :]]))
         elif tokens:
-            ending = "\n" if text.startswith("--") and "\n" not in piece else ""
-            tokens[-1] = replace(tokens[-1], after=tokens[-1].after + piece + ending)
-    return tokens
+            tokens[-1][2].append(piece + "\n" * (text.startswith("--") and "\n" not in piece))
+    return [Node(text, kind, "".join(after)) for text, kind, after in tokens]
 
 
 def render(nodes: Nodes) -> str:
@@ -109,12 +121,13 @@ def split(nodes: Nodes, separator: str) -> list[list[Node]]:
 def dotted_name(nodes: Nodes) -> tuple[list[str], Nodes]:
     """The parts of the name that the nodes start with, and the nodes after it."""
     parts: list[str] = []
-    while (name := at(nodes, 0).name) is not None:
-        parts, nodes = [*parts, name], nodes[1:]
-        if at(nodes, 0).word != ".":
-            break
-        nodes = nodes[1:]
-    return parts, nodes
+    index = 0
+    while (name := at(nodes, index).name) is not None:
+        parts.append(name)
+        if at(nodes, index + 1).word != ".":
+            return parts, nodes[index + 1 :]
+        index += 2
+    return parts, nodes[index:]
 
 
 def name_parameters(nodes: Nodes, given: Any) -> tuple[list[Node], dict[str, Any]]:

@@ -19,7 +19,7 @@ def _write_escaped(data: Bytes, start: int, stop: int, text: Bytes, to: int) -> 
         if _RESERVED[byte]:
             text[to], text[to + 1], text[to + 2] = ord("%"), _HEX[byte >> 4], _HEX[byte & 15]
             to += 3
-        else:
+        elif byte != BACKSLASH or at + np.uint64(1) == stop or data[at + np.uint64(1)] != QUOTE:
             text[np.uint64(to)] = byte
             to += 1
     return to
