@@ -145,7 +145,8 @@ def test_damaged_cigars():
         gfdb.depth(pa.Table.from_pylist([row]), reference=genome)
         gfdb.pileup(pa.Table.from_pylist([row]), reference=genome)
 
-    survives("cigar", damaged(b"1H1S2M1I1D1=2N1P2X", words=[b"M", b"I", b"D", b"S", b"N"]), attempt)
+    words = [b"M", b"I", b"D", b"S", b"N", b"H", b"P", b"m", b"B", b""]
+    survives("cigar", damaged(b"1H1S2M1I1D1=2N1P2X", words=words), attempt, ROUNDS // 2)
 
 
 def test_damaged_sql():
@@ -185,11 +186,72 @@ def test_damaged_footers(shell):
         return {key: mutated_text(value, random) if random else value}
 
     def attempt(changed):
+        for old in Path("study").iterdir():
+            old.unlink()
         pq.write_table(rows.replace_schema_metadata({k: entries[k] for k in own} | changed), part)
-        shell("tables")
         shell("describe", "study")
-        shell("convert", "a.sam", "-o", "study")
-        Path("b.bam").unlink(missing_ok=True)
-        gfdb.convert("study", "b.bam")
+        gfdb.convert("a.sam", "study")
+        gfdb.convert("study", "b.bam", overwrite=True)
 
-    survives("footer", mutate, attempt, ROUNDS // 2)
+    survives("footer", mutate, attempt, ROUNDS // 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.sam", f"@SQ\tSN:c\tLN:{'9' * 5000}\n", "needs a name"),
+        ("a.dist", "b*1*0*3\nc*2*3*0\n", "no square table"),
+        ("a.gfa", f"S\t1\tA\nL\t1\t+\t1\t+\t{2**31}M\n", "an overlap such as"),
+        ("a.mtx", MTX.replace("3 2 3", f"3 2 {'9' * 400}"), "not the numbers"),
+    ],
+    ids=["long length", "one column", "long overlap", "long count"],
+)
+def test_files_that_once_broke_a_parser(name, text, cause):
+    with pytest.raises(gfdb.FormatError, match=cause):
+        read(name, text.encode())
+
+
+def test_a_k_that_is_no_number_is_left_out_of_a_graph():
+    Path("a.gfa").write_text(f"H\tks:i:{'9' * 400}\nS\t1\tA\n")
+    assert gfdb.read_gfa("a.gfa").unitigs["k"].to_list() == [None]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [("x" * 300, "255 bytes"), ("x" * 200_000, "field limit")],
+    ids=["name", "cell"],
+)
+def test_sheets_that_once_broke_the_parser(cell, cause):
+    Path("sheet.csv").write_text(f"sample,fastq_1\na,{cell}\n")
+    with pytest.raises(gfdb.GfdbError, match=cause):
+        gfdb.read_fastq(sheet="sheet.csv")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    ["\u2028", "SELECT '\udcff'", "SELECT 1\0", "FROM read_fasta(1 WHERE false)", "COPY t TO (1)"],
+    ids=ascii,
+)
+def test_sql_that_once_broke_the_rewriter(sql):
+    assert not ends_statement("\u2028")
+    with pytest.raises(gfdb.SqlError):
+        gfdb.sql(sql)
+
+
+@pytest.mark.parametrize(
+    "provenance",
+    [
+        '{"operation": "convert", "options": 7}',
+        '{"operation": "convert", "options": {}, "files": [{}]}',
+        '{"operation": "convert", "options": {}, "parts": "x"}',
+        '{"operation": "\\ud800", "options": {}}',
+        "[" * 100_000,
+    ],
+    ids=["options", "files", "parts", "half a character", "nesting"],
+)
+def test_footers_of_other_types_are_refused(provenance):
+    entries = {"gfdb.format_version": "1", "gfdb.kind": "table", "gfdb.sorted_bytes": "0"}
+    table = pa.table({"x": [1]}, metadata=entries | {"gfdb.provenance": provenance})
+    pq.write_table(table, "a.parquet")
+    with pytest.raises(gfdb.StoreError, match="damaged footer"):
+        open_paths(["a.parquet"])

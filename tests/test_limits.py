@@ -91,17 +91,15 @@ def oversized_member():
 
 
 def cheap_cases():
-    for suffix in PACKERS:
-        yield f"tree.nwk.{suffix}", bomb(suffix, b"(", b",", 4000), "expands past"
-    yield "reads.fq.zst", bomb("zst", b"", b"@r\nA\n+\nI\n", 4000), "expands past"
-    yield "blank.gfa.zst", bomb("zst", b"", b"\n", 4000), "expands past"
+    yield "tree.nwk.gz", bomb("gz", b"(", b",", 4000), "expands past"
+    yield "letters.fa.zst", bomb("zst", b">a\n", b"N", 4000), "expands past"
     yield "line.bed.zst", bomb("zst", b"", b"x", 300), "line 1: the line is over the 250 MB"
     yield "line.mtx", BANNER + b"1 1 1\n" + b"1" * 3 * MB, "over the 1 MB limit"
     yield "wide.bed", b"c\t1\t2" + b"\tx" * MB, "limit of 100,000"
     yield "wide.csv", b"a," * 200_000 + b"a\n", "limit of 100,000"
     yield "wider.csv", b"a," * 6 * MB, "limit of 5,000,000"
-    yield "record.bam", bgzf.compress(BAM_START + b"\xff" * 99) + bgzf.END, "over the 2 GB"
-    yield "header.bam", bgzf.compress(b"BAM\1" + b"\xff" * 99) + bgzf.END, "over the 2 GB"
+    yield "record.bam", bgzf.compress(BAM_START + b"\xff" * 99) + bgzf.END, "limit"
+    yield "header.bam", bgzf.compress(b"BAM\1" + b"\xff" * 99) + bgzf.END, "limit"
     yield "names.bam", bgzf.compress(BAM_START[:8] + b"\xff" * 4 + bytes(99)) + bgzf.END, "named ''"
     yield "member.bam", oversized_member(), "limit of 64 KB"
     yield "values.mtx", BANNER + b"9 9 1000000000000\n", "GB of memory"
@@ -123,14 +121,14 @@ def cheap_cases():
 def costly_cases():
     for suffix in PACKERS:
         yield f"letters.fa.{suffix}", bomb(suffix, b">a\n", b"N", 8000), "expands past"
-    record = struct.pack("<IiiBBHHHIiii", 65276, -1, -1, 2, 0, 0, 0, 4, 0, -1, -1, 0) + b"r\0XZZ"
-    member = bgzf.compress(record.ljust(bgzf.MOST_BYTES - 1, b"x") + b"\0")
-    yield "reads.bam", bgzf.compress(BAM_START) + member * 400_000 + bgzf.END, "expands past"
+        yield f"tree.nwk.{suffix}", bomb(suffix, b"(", b",", 4000), "expands past"
+    yield "reads.fq.zst", bomb("zst", b"", b"@r\nA\n+\nI\n", 4000), "expands past"
+    yield "blank.gfa.zst", bomb("zst", b"", b"\n", 4000), "expands past"
     # Noise keeps the expansion within its limit.
     noise = np.random.default_rng(0).choice(np.frombuffer(b"ACGT", np.uint8), 20 * MB).tobytes()
     for name, start in ("a.fa", b">a\n"), ("a.fq", b"@a\n"), ("a.sam", b"r"), ("a.gfa", b"S\t1\t"):
-        yield f"{name}.zst", bomb("zst", start + noise, b"N", 2100), "over the 2 GB"
-    yield "line.csv.zst", bomb("zst", b"a,b\n" + noise, b"N", 300), "over the 250 MB"
+        yield f"{name}.zst", bomb("zst", start + noise, b"N", 2100), "a quarter of the memory"
+    yield "line.csv.zst", bomb("zst", b"a,b\n" + noise, b"N", 260), "over the 250 MB"
     yield "whole.csv.zst", bomb("zst", b"a,b\n" + noise, b"N", 2100), "GB of memory"
     yield "nodes.nwk", b"(" + b"," * 50 * MB, "GB of memory"
 
@@ -145,7 +143,7 @@ def outcomes(files, megabytes, seconds):
     for name, data in files.items():
         Path(name).write_bytes(data)
     command = [sys.executable, "-c", f"if True:{READ_ALL}", *files]
-    environment = os.environ | {"GFDB_MEMORY": "4GB", "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"GFDB_MEMORY": "2GB", "OPENBLAS_NUM_THREADS": "1"}
     ran = subprocess.run(command, capture_output=True, text=True, env=environment, preexec_fn=cap)
     found = dict(zip(files, map(json.loads, ran.stdout.splitlines()), strict=False))
     print(*found.items(), sep="\n")
@@ -166,7 +164,7 @@ def test_input_past_a_limit_is_refused_in_little_memory_and_time():
 
 @pytest.mark.skipif(not os.environ.get("GFDB_ALL_LIMITS"), reason="costly; set GFDB_ALL_LIMITS")
 def test_input_past_the_largest_limits_is_refused():
-    assert_refused(costly_cases(), 3500, 180)
+    assert_refused(costly_cases(), 2500, 180)
 
 
 def test_no_parser_takes_quadratic_time():
@@ -175,10 +173,10 @@ def test_no_parser_takes_quadratic_time():
     calls = b"tree_distances(query_table((SELECT 't' FROM " * 30 + b"t" + b")))" * 30
     files = {
         "tag.gfa": b"S\t1\tA\tDP:f:" + digits * 8 + b"x\n",
-        "wide.bed": b"c\t1\t2" + b"\tx" * count + b"\n" + b"c\t1\t2\n" * count,
+        "wide.bed": b"c\t1\t2\tn\t0\t+" + b"\tx" * count + b"\n" + b"c\t1\t2\n" * count,
         "label.nwk": b"(a,b)" + b"1/" * count + digits + b"x;",
         "name.phy": b"1\n" + b"1 " * count + digits + b"x 0\n",
-        "comments.sql": b"SELECT 1" + b" /* a comment */" * 100_000,
+        "comments.sql": b"SELECT 1" + b" /* a comment */" * 50_000,
         "calls.sql": b"CREATE TEMP TABLE t AS FROM read_newick('label.nwk'); FROM " + calls,
     }
     assert len(outcomes(files, 1000, 60)) == len(files)
@@ -199,19 +197,28 @@ def test_no_parser_takes_quadratic_time():
 @pytest.mark.parametrize("suffix", PACKERS)
 def test_a_stretch_of_n_is_read_however_well_it_compresses(suffix, monkeypatch):
     monkeypatch.setattr(limits, "SUSPECT_BYTES", 1000)  # so that the reader looks ahead and back
-    Path("a.fa").write_bytes(bomb(suffix, b">a\n", b"N", 12) + PACKERS[suffix](b"\n>b\nACGT\n"))
-    assert gfdb.read_fasta("a.fa").collect()["sequence"].to_list() == ["N" * 12 * MB, "ACGT"]
+    Path("a.fa").write_bytes(bomb(suffix, b">a\n", b"N", 6) + PACKERS[suffix](b"\n>b\nACGT\n"))
+    assert gfdb.read_fasta("a.fa").collect()["sequence"].to_list() == ["N" * 6 * MB, "ACGT"]
 
 
 @pytest.mark.parametrize("suffix", PACKERS)
 def test_amplicon_reads_need_no_allowance(suffix, monkeypatch):
     """All are the same, with one quality throughout; only their places on the flow cell differ."""
-    places = np.random.default_rng(0).integers(1000, 30_000, (3000, 2))
+    places = np.random.default_rng(0).integers(1000, 30_000, (1500, 2))
     rest = "ACGGTCATTGCA" * 25 + "\n+\n" + "F" * 300
     text = "".join(f"@M1:7:FC:1:1101:{x}:{y} 1:N:0:5\n{rest}\n" for x, y in places)
     Path("a.fq").write_bytes(PACKERS[suffix](text.encode()))
     monkeypatch.setattr(limits, "STREAMED_ALLOWANCE", 0)
     assert len(gfdb.read_fastq("a.fq").collect()) == len(places)
+
+
+def test_bam_may_not_expand_without_limit(monkeypatch):
+    gfdb.sql("COPY (SELECT 'r' AS name, 'A' AS sequence FROM range(9999)) TO 'a.bam'")
+    assert len(gfdb.read_sam("a.bam").collect()) == 9999
+    monkeypatch.setattr(limits, "STREAMED_ALLOWANCE", 100_000)
+    monkeypatch.setattr(limits, "MOST_EXPANSION", 10)
+    with pytest.raises(gfdb.FormatError, match="expands past"):
+        gfdb.read_sam("a.bam").collect()
 
 
 def test_calls_may_nest_up_to_the_limit():

@@ -146,7 +146,18 @@ def test_htslib_reads_samples_and_sequences_of_any_name():
         ("sample", {"\x1b[2J", "a\u2028b", *ENDS}),
         (
             "chrom",
-            {"#x", ">x", "<b>&amp;", "a,b;c", "a b", "track x", "\x1b[2J", "a\u2028b", *ENDS},
+            {
+                "#x",
+                ">x",
+                "[red]x",
+                "<b>&amp;",
+                "a,b;c",
+                "a b",
+                "track x",
+                "\x1b[2J",
+                "a\u2028b",
+                *ENDS,
+            },
         ),
     ],
 )
@@ -240,7 +251,7 @@ def test_tables_and_columns_of_any_name_stay_text_in_sql():
         assert db.sql(f"FROM {quote_name(name)}").fetchall() == [(name,)]
     db["columns"] = pa.table(column_names(columns))
     assert db.sql("FROM columns").columns == columns
-    db["nul"] = pa.table(column_names(["a\0b"]))
+    pq.write_table(pa.table(column_names(["a\0b"])), db.path / "nul.parquet")
     with pytest.raises(gfdb.GfdbError, match="NUL"):
         db.sql("FROM nul")
     assert len(db.sql("SHOW TABLES").fetchall()) == len(db.tables()) - 1

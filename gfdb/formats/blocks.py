@@ -73,14 +73,12 @@ Scanner = Callable[[Bytes, int, bool, Ints], lines.Scan]
 
 def read_blocks(path: Path, scan: Scanner, explain: Callable[[Fault], str]) -> Iterator[Block]:
     line, ended, line_end = 1, False, None
-    unscanned = np.empty(0, np.uint8)
+    unscanned, longest = np.empty(0, np.uint8), limits.longest_record()
     with opened(path) as (stream, raw):
         while not ended:
-            if len(unscanned) >= limits.LONGEST_RECORD:
-                raise limits.too_long(
-                    f"{shown(path)}, line {line}", "a record", limits.LONGEST_RECORD
-                )
-            text, size, ended = _refill(stream, unscanned)
+            if len(unscanned) >= longest:
+                raise limits.too_long(f"{shown(path)}, line {line}", "a record", longest)
+            text, size, ended = _refill(stream, unscanned, longest)
             line_end = line_end or _inspect_start(path, text[:size])
             size = _terminate(text, size, ended, line_end)
             has_more = True
@@ -99,9 +97,9 @@ def read_blocks(path: Path, scan: Scanner, explain: Callable[[Fault], str]) -> I
             unscanned = text[:size]
 
 
-def _refill(stream: Any, unscanned: Bytes) -> tuple[Bytes, int, bool]:
+def _refill(stream: Any, unscanned: Bytes, longest: int) -> tuple[Bytes, int, bool]:
     """A new buffer that starts with `unscanned`, its size, and whether the file has ended."""
-    capacity = min(max(BLOCK_BYTES, 4 * len(unscanned)), limits.LONGEST_RECORD)
+    capacity = min(max(BLOCK_BYTES, 4 * len(unscanned)), longest)
     text = empty(capacity + 1 + lines.PADDING, np.uint8)
     text[: len(unscanned)] = unscanned
     size, room = len(unscanned), text[:capacity].data

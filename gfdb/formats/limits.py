@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 from gfdb.core.errors import FormatError
 
 LONGEST_RECORD = 2_000_000_000  # a Parquet page, and so a value, ends at 2 GiB
+LEAST_RECORD_LIMIT = 16_000_000  # above the size of every block
 LONGEST_LINE = 250_000_000  # without a sequence; the names of five million cells fit
 MOST_COLUMNS, MOST_MATRIX_COLUMNS = 100_000, 5_000_000
 MOST_UNNAMED = 10_000_000  # rows or columns of an MTX file that have neither a name nor a value
@@ -20,8 +21,17 @@ def size_text(size: int) -> str:
     return f"{size / 1e9:.3g} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 
 
+def longest_record() -> int:
+    """A record is in memory several times on its way into a table."""
+    from gfdb.core.memory import memory_ceiling
+
+    return min(LONGEST_RECORD, max(memory_ceiling() // 4, LEAST_RECORD_LIMIT))
+
+
 def too_long(place: str, what: str, limit: int) -> FormatError:
-    return FormatError(f"{place}: {what} is over the {size_text(limit)} limit.")
+    is_by_memory = limit == longest_record() < LONGEST_RECORD
+    why = ", a quarter of the memory" * is_by_memory
+    return FormatError(f"{place}: {what} is over the {size_text(limit)} limit{why}.")
 
 
 def too_wide(place: str, limit: int, remedy: str = "") -> FormatError:

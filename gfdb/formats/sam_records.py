@@ -178,11 +178,11 @@ def bam_header(path: Path) -> Header:
 
 def split_header(stream: Inflated, path: Path) -> tuple[Header, bytes]:
     """A BAM's header, and the bytes after it that were taken from the stream."""
-    data = bytearray()
+    data, longest = bytearray(), limits.longest_record()
 
     def take(size: int) -> bytes:
-        if size > limits.LONGEST_RECORD:
-            raise limits.too_long(shown(path), "the header", limits.LONGEST_RECORD)
+        if size > longest:
+            raise limits.too_long(shown(path), "the header", longest)
         while len(data) < size:
             if (more := next(stream, None)) is None:
                 raise FormatError(f"{shown(path)} is truncated: it ends within its header.")
@@ -223,7 +223,7 @@ def pack_header(text: str) -> bytes:
 
 def bam_blocks(stream: Inflated, path: Path) -> Iterator[Block]:
     held: list[Any] = []  # the start of a record that goes on
-    missing = 0
+    missing, longest = 0, limits.longest_record()
     for pieces, file_bytes in itertools.chain([([split_header(stream, path)[1]], 0)], stream):
         held += pieces
         if (missing := missing - sum(map(len, pieces))) > 0:
@@ -235,8 +235,8 @@ def bam_blocks(stream: Inflated, path: Path) -> Iterator[Block]:
         rest = data[offsets[count] : size]
         held = [rest]
         missing = int.from_bytes(rest[:4].tobytes(), "little") - len(rest) if len(rest) > 4 else 0
-        if missing > limits.LONGEST_RECORD:
-            raise limits.too_long(shown(path), "a record", limits.LONGEST_RECORD)
+        if missing > longest:
+            raise limits.too_long(shown(path), "a record", longest)
         yield Block(partial(Text, data, read_only(offsets[: count + 1])), file_bytes)
     if any(map(len, held)):
         raise FormatError(f"{shown(path)} is truncated: it ends within a record. Copy it again.")

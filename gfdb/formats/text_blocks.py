@@ -29,7 +29,7 @@ class Lines(NamedTuple):
 def read_lines(
     path: Path, letters: int = BLOCK_LETTERS, has_sequences: bool = False
 ) -> Iterator[Lines]:
-    line, longest = 1, limits.LONGEST_RECORD if has_sequences else limits.LONGEST_LINE
+    line, longest = 1, limits.longest_record() if has_sequences else limits.LONGEST_LINE
     with (
         opened(path) as (stream, raw),
         io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as file,

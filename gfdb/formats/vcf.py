@@ -13,7 +13,7 @@ from gfdb.core.version import __version__
 from gfdb.store.spill import rereadable
 
 _MEASURES = {"depth": "BIGINT", "alt_depth": "BIGINT", "qual": "DOUBLE", "genotype": "VARCHAR"}
-_CONTIG_NAME = re.compile(r"(?!#)[^\s\x00-\x1f,<>]+")
+_CONTIG_NAME = re.compile(r"(?![#[])[^\s\x00-\x1f,<>]+")
 _HEADER = f"""##fileformat=VCFv4.2
 ##source=gfdb {__version__}
 ##INFO=<ID=DP,Number=1,Type=Integer,Description="Depth of the samples that have the allele">
