@@ -135,7 +135,7 @@ def test_text_tables_hold_bases_and_come_back(here, k, out):
         else gzip.decompress(Path(out).read_bytes()).decode()
     )
     assert "A" * k in text
-    assert ("\n=1+1" in text) == (out == "x.tsv")
+    assert "\n=1+1" not in text
 
 
 @pytest.mark.parametrize(
