@@ -31,6 +31,7 @@ from gfdb.core.table import Batches, Held, Table
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 
 CELLS_PER_BATCH = 1 << 18
+CELLS_PER_COPY = 1 << 20
 LEAST_WIDE_ROWS = 256  # in a batch, since each of its columns costs time too
 LONG_COLUMNS = ("sample", "feature", "value")
 _AXIS = re.compile(r"axis_\d+")
@@ -210,16 +211,17 @@ def _from_wide(table: Table, rows: Rows, columns: Columns) -> Matrix:
     others = [name for name in table.columns if not has_names or name != first]
     chosen = list(columns or axes or others)
     _require_numbers(table, chosen)
-    held = table.select(*dict.fromkeys([first, *chosen])).collect()
-    names = _row_names(held[first], first, table.label) if has_names else numbered(len(held))
+    # Not `batches`, whose casts and cuts cost time for each of perhaps thousands of columns.
+    held = [batch for batch in table.scan(list(dict.fromkeys([first, *chosen]))) if len(batch)]
+    names = _row_names(held, first, table) if has_names else numbered(sum(map(len, held)))
     headers = pa.array(chosen, TEXT)
     refuse_repeats(headers, "columns", "name", "Name each once.")
     down, across = name_order(names), name_order(headers)
     by_row, by_column = _chosen(names, down), _chosen(headers, across)
     items, features = (by_row, by_column) if lie == "samples" else (by_column, by_row)
     values = empty(len(items) * len(features), np.float64).reshape(len(items), len(features))
-    ordered = held.select([chosen[at] for at in across])
-    _fill_rows(values if lie == "samples" else values.T, np.argsort(down), ordered)
+    ordered = [chosen[at] for at in across]
+    _fill_rows(values if lie == "samples" else values.T, np.argsort(down), held, ordered)
     return Matrix(items, features, values, table.label)
 
 
@@ -261,11 +263,14 @@ def _holds_names(table: Table, first: str, has_chosen: bool) -> bool:
     return not pa.types.is_floating(type)
 
 
-def _fill_rows(values: Floats, places: Ints, numbers: pa.Table) -> None:
-    """Put each row of a table in its place, with NaN for NULL."""
-    doubles = pa.schema([(name, pa.float64()) for name in numbers.column_names])
-    step = max(CELLS_PER_BATCH // max(len(doubles), 1), LEAST_WIDE_ROWS)
-    batches = numbers.to_batches(step) if len(doubles) else []
+def _fill_rows(
+    values: Floats, places: Ints, held: list[pa.RecordBatch], columns: list[str]
+) -> None:
+    """Put each row of some columns in its place, with NaN for NULL."""
+    doubles = pa.schema([(name, pa.float64()) for name in columns])
+    step = max(CELLS_PER_COPY // max(len(columns), 1), LEAST_WIDE_ROWS)
+    numbers = [batch.select(columns) for batch in held] if columns else []
+    batches = [batch.slice(top, step) for batch in numbers for top in range(0, len(batch), step)]
 
     def fill(batch_at: tuple[pa.RecordBatch, int]) -> None:
         batch, start = batch_at
@@ -290,8 +295,10 @@ def _require_numbers(table: Table, columns: list[str]) -> None:
             )
 
 
-def _row_names(column: pa.ChunkedArray, name: str, label: str) -> pa.Array:
-    if column.null_count or pa.types.is_nested(column.type):
+def _row_names(held: list[pa.RecordBatch], name: str, table: Table) -> pa.Array:
+    type, label = table.schema.field(name).type, table.label
+    column = pa.chunked_array([batch[name].cast(type) for batch in held], type)
+    if column.null_count or pa.types.is_nested(type):
         raise TableError(f"{label}: column {name} must have a name in every row.")
     names = column.cast(TEXT).combine_chunks()
     refuse_repeats(names, label, name, "Sum such rows with GROUP BY, or rename them.")

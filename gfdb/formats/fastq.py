@@ -105,7 +105,7 @@ def _size(lanes: list[Lane]) -> int:
     return sum(file_size(file) for lane in lanes for file in lane.files)
 
 
-def _chunk_count(lane: Lane, interleaved: bool | None, encoding: QualityEncoding) -> int:
+def _chunk_count(lane: Lane, interleaved: bool | None, encoding: QualityEncoding | None) -> int:
     """An estimate, from how far into the file the first ones reach."""
     first = list(itertools.islice(_chunks([lane], interleaved, encoding, ""), CHUNKS_JUDGED))
     reach = first[-1].mates[0].file_bytes if first else 1

@@ -210,7 +210,8 @@ class _Numbers:
             raise ValueError("a chunk does not expand to its stated size")
         if self._is_shuffled:  # the first bytes of all the numbers come first
             data = np.stack(tuple(data.reshape(width, self._chunk)), axis=1)
-        return data.view(self._type).reshape(self._chunk)
+        numbers: Array = data.view(self._type).reshape(self._chunk)
+        return numbers
 
 
 @contextmanager
