@@ -33,7 +33,7 @@ def check_room(letters: int, bytes_per_letter: int) -> None:
     if letters * bytes_per_letter > default_budget():
         raise TableError(
             f"an index of {letters:,} letters needs {letters * bytes_per_letter // MEGABYTE:,} MB, "
-            f"and the limit is half of this machine's memory, {default_budget() // MEGABYTE:,} MB. "
+            f"and the limit is half of the memory allowed, {default_budget() // MEGABYTE:,} MB. "
             "Index fewer sequences at a time."
         )
 
