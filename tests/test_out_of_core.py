@@ -20,6 +20,11 @@ from gfdb.store.partitions import Partitions
 MB, GB = 1 << 20, 1 << 30
 
 
+@pytest.fixture(autouse=True)
+def no_other_holders(monkeypatch):
+    monkeypatch.setattr(memory.Claim, "_sizes", {kind: {} for kind in memory.Claim._sizes})
+
+
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """64 GB and 64 cores, and a function that writes made-up control groups."""
@@ -60,8 +65,8 @@ UNLIMITED = 9223372036854771712
         ({}, 64, 64),
         ({"membership": "0::/", "memory.max": 32 * GB, "cpu.max": "250000 100000"}, 32, 3),
         ({"membership": "0::/", "memory.max": "max", "cpu.max": "max 100000"}, 64, 64),
-        ({"membership": "0::/a/b", "a/b/memory.max": "max", "a/memory.max": 2 * GB}, 2, 8),
-        ({"membership": "0::/a", "a/memory.high": 4 * GB, "b/memory.max": GB}, 4, 16),
+        ({"membership": "0::/a/b", "a/b/memory.max": "max", "a/memory.max": 2 * GB}, 2, 6),
+        ({"membership": "0::/a", "a/memory.high": 4 * GB, "b/memory.max": GB}, 4, 14),
         ({"membership": "0::/a/b", "a/cpu.max": "5000 10000", "a/b/cpu.max": "8 1"}, 64, 1),
         (
             {
@@ -78,7 +83,7 @@ UNLIMITED = 9223372036854771712
             4,
         ),
         # Docker names the group as the host does, and mounts it as the root.
-        ({"membership": V1, "memory/memory.limit_in_bytes": GB}, 1, 4),
+        ({"membership": V1, "memory/memory.limit_in_bytes": GB}, 1, 2),
     ],
 )
 def test_control_groups_limit_memory_and_threads(machine, files, gigabytes, threads):
@@ -115,7 +120,7 @@ def test_an_unusable_limit_is_refused(monkeypatch, size):
 def test_a_ceiling_binds_jobs_and_threads(machine):
     memory.limit_memory(GB)
     with executor.thread_limit(32):
-        assert executor.thread_count() == 4
+        assert executor.thread_count() == 2
     with pytest.raises(gfdb.TableError, match=r"there are 1\.0 GB"):
         memory.require_memory(2 * GB, "this", "")
 
@@ -144,8 +149,7 @@ def spilled(monkeypatch):
 
 def test_shelves_share_their_room_and_give_it_back(monkeypatch, spilled):
     table = Table.of({"n": np.arange(MB // 8)})
-    room = memory.Claim.total("shelf") + MB
-    monkeypatch.setattr(spill, "default_budget", lambda: 8 * room)
+    monkeypatch.setattr(spill, "default_budget", lambda: 8 * MB)
     first = spill.spool(table)
     assert not spilled
     assert spill.spool(table).collect() == first.collect() == table.collect()

@@ -15,8 +15,8 @@ from gfdb.kernels.arrays import Array
 
 MEGABYTE = 1 << 20
 LARGEST_KEPT_SCRATCH = 128 * MEGABYTE
-BYTES_PER_THREAD = 256 * MEGABYTE  # four times what a thread's own buffers take
-LEAST_CEILING = 256 * MEGABYTE  # the libraries alone take about this
+BYTES_PER_THREAD = 256 * MEGABYTE  # twice what a thread's own buffers take at most
+LIBRARY_BYTES = 256 * MEGABYTE
 MACHINE_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 _limit = MACHINE_MEMORY
 
@@ -31,7 +31,7 @@ def memory_ceiling() -> int:
     """The least of what the machine, the container, the SLURM job and the user allow."""
     chosen = os.environ.get("GFDB_MEMORY")
     wanted = _bytes_in(chosen, "GFDB_MEMORY") if chosen else _limit
-    if chosen and wanted < LEAST_CEILING:
+    if chosen and wanted < LIBRARY_BYTES:
         raise OptionError(f"GFDB_MEMORY must be at least 256MB, with its unit, not {chosen!r}.")
     return int(min(MACHINE_MEMORY, container_memory(), job_memory(), _limit, wanted))
 
@@ -66,7 +66,8 @@ def unclaimed() -> int:
 
 
 def affordable_threads() -> int:
-    return max(1, memory_ceiling() // BYTES_PER_THREAD)
+    """Their buffers must fit in the half that is not budgeted, beside the libraries."""
+    return max(1, (memory_ceiling() - 2 * LIBRARY_BYTES) // BYTES_PER_THREAD)
 
 
 def memory_budget(size: str | None) -> int:
