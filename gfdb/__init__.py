@@ -12,6 +12,7 @@ from gfdb.core.version import __version__ as __version__
 
 _MODULES = {
     **dict.fromkeys(["convert", "to_anndata"], "gfdb.frontends.python"),
+    **dict.fromkeys(["plot", "report"], "gfdb.frontends.pictures"),
     **dict.fromkeys(["Database", "connect", "sql"], "gfdb.frontends.database"),
     **dict.fromkeys([name for name in vars(errors) if name.endswith("Error")], errors.__name__),
 }

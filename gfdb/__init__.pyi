@@ -7,6 +7,7 @@ from polars import DataFrame, Expr, LazyFrame, Series
 
 from gfdb.core.version import __version__ as __version__
 from gfdb.frontends.database import Database as Database, connect as connect, sql as sql
+from gfdb.frontends.pictures import plot as plot, report as report
 from gfdb.frontends.python import convert as convert, to_anndata as to_anndata
 from gfdb.core.errors import GfdbError as GfdbError
 from gfdb.core.errors import OptionError as OptionError

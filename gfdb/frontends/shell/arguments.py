@@ -59,12 +59,13 @@ class Parser(argparse.ArgumentParser):
             *spellings, default=argparse.SUPPRESS, help=about.replace("%", "%%"), **how
         )
 
-    def add_output(self, required: bool = False) -> None:
+    def add_output(self, required: bool = False, about: str = "") -> None:
         self.add_argument(
             "-o",
             "--out",
             required=required,
-            help="x.parquet, a folder of parts, or a file such as x.fastq.gz, x.bam or x.tsv; "
+            help=about
+            or "x.parquet, a folder of parts, or a file such as x.fastq.gz, x.bam or x.tsv; "
             "{column} in the name splits the table",
         )
         self.add_argument("--overwrite", action="store_true", help="replace an existing output")

@@ -17,6 +17,7 @@ from gfdb.frontends.shell.display import show
 from gfdb.store.database import TableFolder
 from gfdb.store.folder import own_parts
 from gfdb.store.parquet_reader import ParquetFile
+from gfdb.store.summary import summary_of
 from gfdb.store.tables import table_files
 from gfdb.store.verify import find_faults
 
@@ -37,7 +38,7 @@ def run_tables(arguments: Sequence[str]) -> int:
         for name in _names(folder):
             rows.append({"table": name if schema == "main" else f"{schema}.{name}"})
             try:
-                rows[-1] |= _summary(table_files(folder.locate(name)))
+                rows[-1] |= summary_of(table_files(folder.locate(name)))
             except GfdbError as error:
                 log.warning(error)
                 status = 1
@@ -51,17 +52,6 @@ def _names(folder: TableFolder) -> list[str]:
     return list(folder.locations())
 
 
-def _summary(paths: Sequence[Path]) -> dict[str, Any]:
-    files = [ParquetFile(path) for path in paths]
-    kind = kind_of(files[0].schema)
-    return {
-        "kind": kind.name if kind else "table",
-        "rows": sum(file.metadata.num_rows for file in files),
-        "bytes": sum(path.stat().st_size for path in paths),
-        "operation": files[0].footer.provenance.get("operation"),
-    }
-
-
 def run_describe(arguments: Sequence[str]) -> None:
     about = "Show a table's columns, its size and where it came from."
     parser = Parser("describe", about, "gfdb describe study/kmers")
@@ -73,7 +63,7 @@ def run_describe(arguments: Sequence[str]) -> None:
     facts: dict[str, Any] = {"kind": kind.name if kind else "table"}
     if paths := [as_path(file) for file in table.parquet_files]:
         footer = ParquetFile(paths[0]).footer
-        facts = _summary(paths) | {"parts": len(paths), "format_version": footer.format_version}
+        facts = summary_of(paths) | {"parts": len(paths), "format_version": footer.format_version}
         facts |= {name: value for name, value in footer.provenance.items() if name in ORIGIN}
     for name, value in facts.items():
         if value is not None:

@@ -25,7 +25,9 @@ COMMANDS = {
     "tables": ("inspection", "List the tables of a database"),
     "describe": ("inspection", "Show a table's columns and where it came from"),
     "verify": ("inspection", "Check tables against their checksums and their schema's rules"),
-    "demo": ("demo", "Simulate reads, convert them, count k-mers and query the result"),
+    "plot": ("pictures", "Draw a table as PNG, SVG or PDF"),
+    "report": ("pictures", "Write one page on a database, with figures and pictures"),
+    "demo": ("demo", "Run a small simulated study, from reads to a report"),
     "warmup": ("demo", "Compile the kernels now, so that no later run has to"),
 }
 INTERRUPTED, BROKEN_PIPE = 128 + signal.SIGINT, 128 + signal.SIGPIPE

@@ -1,0 +1,1 @@
+"""Tables as pictures, and a database as a page."""
