@@ -9,6 +9,7 @@ from typing import NamedTuple
 import hypothesis
 import pytest
 
+from gfdb.frontends.shell.demo import make_study
 from gfdb.frontends.shell.main import main
 
 hypothesis.settings.register_profile(
@@ -59,8 +60,7 @@ def shared():
 @pytest.fixture(scope="session")
 def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    ran = run_shell("demo", folder)
-    assert ran.status == 0, ran.err
+    make_study(folder)
     return folder
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gfdb.frontends.shell.demo import make_study
 from tests.naive import write_fastq
 
 ROOT = Path(__file__).parents[1]
@@ -45,7 +46,7 @@ def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path):
 )
 def test_the_examples_in_the_docs_run(page, shell, here):
     """Blocks marked `console`, `python` or `sql` run in order, on the demo's FASTQ files."""
-    shell("demo", ".")
+    make_study(here)
     if page == "README.md":
         shutil.rmtree("study")
     blocks = re.findall(

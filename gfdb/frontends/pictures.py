@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from gfdb.core.declaration import Declaration
@@ -10,6 +9,7 @@ from gfdb.core.errors import GfdbError, OptionError
 from gfdb.core.executor import thread_limit
 from gfdb.core.matrices import Columns, Rows
 from gfdb.core.parameters import Count, Takes
+from gfdb.core.paths import as_path
 from gfdb.core.table import Table
 from gfdb.frontends.calls import as_table, check_threads, with_usual_names
 from gfdb.pictures.kinds import choose, subject_of
@@ -18,6 +18,8 @@ from gfdb.store.staging import check_file_target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from gfdb.frontends.database import Database
 
 PathLike = str | os.PathLike[str]
 
@@ -71,7 +73,7 @@ def plot(
     given = PLOT.bind([], locals())
     from gfdb.pictures.drawing import picture_format, picture_of, rendered, write_file
 
-    format = out is not None and picture_format(Path(out), overwrite)
+    format = out is not None and picture_format(as_path(out), overwrite)
     with thread_limit(check_threads(threads)):
         options = {}
         for name, parameter in PLOT.parameters.items():
@@ -86,7 +88,7 @@ def plot(
         options |= {name: one for name, one in results.items() if name in chosen.options}
         figure = picture_of(chosen, subject, **options)
     if out is not None and format:
-        write_file(rendered(figure, format), Path(out), overwrite)
+        write_file(rendered(figure, format), as_path(out), overwrite)
     return figure
 
 
@@ -112,7 +114,7 @@ def _subjects(value: Any, kind: str | None) -> dict[str, Table]:
 
 
 def report(
-    database: Any,
+    database: "PathLike | Database",
     out: PathLike,
     *,
     title: str | None = None,
@@ -139,13 +141,15 @@ def report(
     from gfdb.pictures.page import page
     from gfdb.pictures.report import sections_of
 
-    if Path(out).suffix.lower() not in (".html", ".htm"):
+    if as_path(out).suffix.lower() not in (".html", ".htm"):
         raise OptionError(f"{out} must end in .html.")
-    check_file_target(Path(out), overwrite)
-    folder = TableFolder(getattr(database, "path", database))
+    check_file_target(as_path(out), overwrite)
+    folder = TableFolder(database if isinstance(database, str | os.PathLike) else database.path)
     with thread_limit(check_threads(threads)):
         sections = sections_of(folder, given["max_rows"])
-    write_file(page(title or folder.path.resolve().name, sections).encode(), Path(out), overwrite)
+    write_file(
+        page(title or folder.path.resolve().name, sections).encode(), as_path(out), overwrite
+    )
 
 
 PLOT, REPORT = Declaration(plot), Declaration(report)

@@ -65,7 +65,9 @@ def heatmap(
     )
     trees = [
         hierarchical(matrix_table(one), linkage="complete") if len(one.items) > 1 else None
-        for one in (Matrix(matrix.items, matrix.features, known.T).by(by) for by in _SIDES)
+        for one in (
+            Matrix(matrix.items, matrix.features, known.T).by(by) for by in ("feature", "sample")
+        )
     ]
     _clustered(
         figure,
@@ -76,9 +78,6 @@ def heatmap(
         "Standard deviations from\nthe row's mean" if scale else "Value",
         colors,
     )
-
-
-_SIDES = ("feature", "sample")
 
 
 def distances(
@@ -137,8 +136,7 @@ def _clustered(
         )
         orders.append(places_of(leaves, own, "the tree has other leaves:"))
     axes = figure.add_subplot(grid[2, 1], facecolor=style.GREY)
-    smoothing = "nearest" if max(values.shape) < 900 else "auto"
-    image = axes.imshow(values[np.ix_(*orders)], aspect="auto", interpolation=smoothing, **colors)
+    image = axes.imshow(values[np.ix_(*orders)], aspect="auto", interpolation="nearest", **colors)
     axes.yaxis.tick_right()
     axes.yaxis.set_label_position("right")
     axes.spines[:].set_visible(False)

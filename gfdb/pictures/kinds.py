@@ -94,7 +94,7 @@ SUBJECTS = [
     ("clusters", "item cluster", "clusters"),
     ("traits", "module trait correlation", "traits"),
     ("powers", "power fit mean_connectivity", "scale_free"),
-    ("degrees", "degree at_least", "degrees"),
+    ("degrees", "degree fraction at_least", "degrees"),
     ("edges", "a b weight", "network degrees"),
     ("distances", "a b distance", "distances dendrogram embedding cube pairs elbow silhouette"),
     ("correlations", "a b correlation", "distances network"),

@@ -24,6 +24,9 @@ from gfdb.pictures.style import BLUE, GREY, MOST_KEYS, MOST_VECTORS, color_of, s
 
 MOST_POINTS = 30_000  # of more, one is drawn for each cell of a grid
 CELLS_ACROSS = {2: 300, 3: 70}  # by the number of axes
+Sides = tuple[tuple[int, int], ...]  # of a point, on which its name may stand
+BESIDE: Sides = (0, 1), (0, -1), (1, 0), (-1, 0)
+AMID: Sides = ((0, 0),)
 MOST_GROUPS = 56  # with a colour and a marker of their own
 
 
@@ -63,7 +66,7 @@ def line_styles(
     """How to draw each one's line. It adds the legend."""
 
     def styled(code: int, color: str) -> dict[str, Any]:
-        return {"color": color, "linestyle": style.DASHES[max(code, 0) // len(style.COLORS) % 3]}
+        return {"color": color, "linestyle": style.DASHES[max(code, 0) % len(style.DASHES)]}
 
     is_crowd = len(names) > MOST_KEYS
     crowd = {"linewidth": 0.7, "alpha": 0.45, "rasterized": True} if is_crowd else {}
@@ -122,7 +125,7 @@ class Painter:
     def points(self, axes: Axes, points: Floats, size: float | None = None) -> None:
         """`size` is in typographic points across; by default it falls as there are more."""
         rows, counts = thinned(points)
-        size = size or float(np.clip(130 / np.sqrt(len(points)), 1.5, 6))
+        size = size or float(np.clip(190 / np.sqrt(len(points)), 1.5, 6))
         how: dict[str, Any] = {"rasterized": len(rows) > MOST_VECTORS, "zorder": 3}
 
         def plain(some: Ints, color: str, marker: str = "o") -> None:
@@ -136,7 +139,7 @@ class Painter:
             groups = [(rows[self.codes[rows] == c], c, color) for _, c, color in self.classes]
             groups.sort(key=lambda group: (group[1] != NO_CLASS, -len(group[0])))
             for some, code, color in groups:
-                plain(some, color, _marker(code))
+                plain(some, color, style.marker_of(code))
         elif self.column:
             values = self.column.numbers()
             known = rows[~np.isnan(values[rows])]
@@ -155,13 +158,12 @@ class Painter:
         if len(style.COLORS) < len(self.classes) <= MOST_GROUPS:
             named = [(name, code) for name, code, _ in self.classes if code != NO_CLASS]
             middles = [np.nanmedian(points[self.codes == code], axis=0) for _, code in named]
-            box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
-            write_names(axes, np.array(middles), [name for name, _ in named], bbox=box)
+            write_names(axes, np.array(middles), [name for name, _ in named], AMID)
 
     def add_key(self, beside: Axes | list[Axes]) -> None:
         if self.column and self.has_classes:
             keys: dict[str, Artist] = {
-                name: Line2D([], [], color=color, marker=_marker(code), linestyle="", mew=0)
+                name: Line2D([], [], color=color, marker=style.marker_of(code), linestyle="", mew=0)
                 for name, code, color in self.classes
             }
             style.legend(self.figure, keys, self.column.name)
@@ -172,30 +174,28 @@ class Painter:
                 style.log_ticks(bar.ax.yaxis)
 
 
-def _marker(code: int) -> str:
-    return style.MARKERS[max(code, 0) % len(style.MARKERS)]
-
-
-def write_names(axes: Axes, points: Floats, names: Sequence[str], **how: Any) -> None:
-    """Names beside their points, the earlier first; one that has no room is left out."""
+def write_names(
+    axes: Axes, points: Floats, names: Sequence[str], sides: Sides = BESIDE
+) -> list[int]:
+    """Write names at their points, the earlier first, and tell which of them found room."""
     limits = np.array([axes.get_xlim(), axes.get_ylim()])
     # In typographic points, and on the small side, as the layout has yet to make room for a key.
     room = 0.9 * 72 * axes.get_position().size * axes.figure.bbox.size / axes.figure.dpi
     places = (points - limits[:, 0]) / np.diff(limits)[:, 0] * room
-    taken = np.empty((0, 4))
-    for point, place, name in zip(points, places, names, strict=True):
-        text = shown(name, 24)
-        half = np.array([2.3 * len(text), 4])
-        for side in (0, 1), (0, -1), (1, 0), (-1, 0):
-            shift = np.array(side) * (half + 3)
-            low, high = place + shift - half, place + shift + half
+    box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
+    how: Any = {"textcoords": "offset points", "ha": "center", "va": "center", "bbox": box}
+    taken, written = np.empty((0, 4)), []
+    for at, name in enumerate(names):
+        half = np.array([2.4 * len(text := shown(name, 30)), 4])
+        for shift in np.array(sides) * (half + 4):
+            low, high = places[at] + shift - half, places[at] + shift + half
             overlaps = ((low < taken[:, 2:]) & (high > taken[:, :2])).all(axis=1)
             if not overlaps.any() and (low > -4).all() and (high < room + 4).all():
+                axes.annotate(text, points[at], shift, size=7, zorder=4, in_layout=False, **how)
                 taken = np.vstack([taken, [*low, *high]])
-                where = {"textcoords": "offset points", "ha": "center", "va": "center"}
-                written = axes.annotate(text, point, shift, fontsize=7, zorder=4, **where, **how)
-                written.set_in_layout(False)
+                written.append(at)
                 break
+    return written
 
 
 def strip_inches(column: LabelColumn) -> float:

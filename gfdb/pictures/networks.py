@@ -29,7 +29,9 @@ def network(
     graph = _core(figure, load_graph(table, signed=True).at_least(1), MOST_NODES)
     painter = Painter(figure, labels_for(graph.names, labels, label))
     usual = np.median(graph.weights) if graph.edge_count else 1
-    places = laid_out(graph.weighted(np.sqrt(usual / graph.weights).clip(0.5, 2)))
+    places = laid_out(
+        graph.weighted(np.sqrt(usual / graph.weights).clip(0.5, 2)), by_neighbors=True
+    )
     figure.set_size_inches(7.5, 7 if len(graph) > 200 else 5.5)
     axes, is_once = figure.subplots(), graph.sources < graph.targets
     ends = places[graph.sources[is_once]], places[graph.targets[is_once]]
@@ -37,8 +39,7 @@ def network(
     painter.points(axes, places, float(np.clip(90 / np.sqrt(len(graph)), 3, 8)))
     named = top or (len(graph) if len(graph) <= MOST_NAMED_NODES else USUAL_HUBS)
     hubs = np.argsort(-graph.degrees, kind="stable")[:named]
-    box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
-    write_names(axes, places[hubs], graph.names.take(hubs).to_pylist(), bbox=box)
+    write_names(axes, places[hubs], graph.names.take(hubs).to_pylist())
     without_axes(axes)
     axes.set_xlabel(f"{len(graph):,} nodes and {graph.edge_count:,} edges")
     painter.add_key(axes)
@@ -71,20 +72,20 @@ def degrees(figure: Figure, table: Table, *, fit: Table | None = None) -> None:
         table = replace(distribution, label=table.label)
     rows = Rows.selected("FROM given WHERE degree > 0", table)
     samples = style.first_few(figure, rows.groups("sample", "degree"), len(style.COLORS), "samples")
-    axes, keys = figure.subplots(), {}
-    for number, (sample, own) in enumerate(samples.items()):
-        how = {"color": style.color_of(number), "marker": style.MARKERS[number % 7], "ms": 4}
-        [keys[sample or "observed"]] = axes.plot(rows["degree"][own], rows["at_least"][own], **how)
-        axes.lines[-1].set_linestyle("")
+    grid, keys = style.panels(figure, 2, size=(3.6, 3.4)), {}
+    titles = {"fraction": "Share of nodes", "at_least": "Share with at least that degree"}
+    for axes, (name, title) in zip(grid, titles.items(), strict=True):
+        for number, (sample, own) in enumerate(samples.items()):
+            points = rows["degree"][own], rows[name][own], style.marker_of(number)
+            [keys[sample or "observed"]] = axes.plot(*points, color=style.color_of(number), ms=3.5)
+        axes.set(xscale="log", yscale="log", xlabel="Degree", ylabel=title)
+        style.log_ticks(axes.xaxis)
+        style.log_ticks(axes.yaxis)
     for own in samples.values() if "fitted" in rows else ():
         name = "power law"
         if fit and len(samples) == 1 and "exponent" in (law := Rows(fit, "exponent")):
             name += f", exponent {law['exponent'][0]:.2f}"
-        [keys[name]] = axes.plot(rows["degree"][own], rows["fitted"][own], "--", color=style.INK)
-    axes.set(xscale="log", yscale="log", xlabel="Degree")
-    axes.set_ylabel("Share of nodes with at least that degree")
-    style.log_ticks(axes.xaxis)
-    style.log_ticks(axes.yaxis)
+        [keys[name]] = grid[0].plot(rows["degree"][own], rows["fitted"][own], "--", color=style.INK)
     style.legend(figure, keys)
 
 

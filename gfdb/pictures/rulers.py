@@ -46,7 +46,7 @@ class Ruler:
         if chrom not in self.lengths:
             hint = suggestion(chrom, self.lengths) or f" There is {listing(self.lengths)}."
             raise OptionError(
-                f"region must be a sequence's name, or name:start-stop, not {excerpt(region)}.{hint}"
+                f"region must be like chrom or chrom:start-stop, not {excerpt(region)}.{hint}"
             )
         length = self.lengths[chrom]
         start, stop = (

@@ -1,5 +1,7 @@
 """Tests of features, scores of clusters, and figures of samples."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +15,7 @@ from gfdb.pictures.marks import thinned, write_names
 from gfdb.pictures.rows import Rows
 
 SIGNIFICANT = 0.05
-USUAL_NAMES = 10
+USUAL_NAMES = 10  # half as many in small panels
 MOST_PANELS = 12
 MOST_BARS = 50
 MOST_STEPS = 400  # in the outline of one cluster's silhouettes
@@ -26,10 +28,12 @@ CRITERIA = {
 }
 
 
-def _needed(labels: Table | None, table: Table, kind: str) -> Table:
-    if labels is None:
-        raise OptionError(f"the picture {kind} of {table.label} needs labels.")
-    return labels
+def _check_labels(table: Table, result: str, labels: Table | None, label: str | None) -> None:
+    """They are for working out a result, so are needed just if its column is not there."""
+    if result not in table.columns and labels is None:
+        raise OptionError(f"{table.label} has no column {result}; give labels to work it out.")
+    if result in table.columns and (labels or label):
+        raise OptionError(f"{table.label} has its {result} already, so has no use for labels.")
 
 
 def volcano(
@@ -38,12 +42,13 @@ def volcano(
     *,
     labels: Table | None = None,
     label: str | None = None,
-    top: int = USUAL_NAMES,
+    top: int | None = None,
 ) -> None:
-    if "p_value" not in table.columns:
+    _check_labels(table, "p_value", labels, label)
+    if labels:
         from gfdb.expression.ranking import rank_features
 
-        table = rank_features(table, _needed(labels, table, "volcano"), label=label)
+        table = rank_features(table, labels, label=label)
     rows = Rows(table, "label", "against", "feature", "effect", "difference", "p_value", "q_value")
     measure = "difference" if "difference" in rows else "effect"
     chances, effects = rows["p_value"], rows[measure]
@@ -71,9 +76,14 @@ def volcano(
         axes.set_title(style.shown(name, 26) + f" against {against}" * bool(against), fontsize=9)
         axes.set_xlabel("Difference of the means" if measure == "difference" else "Effect")
         axes.set_ylabel("-log10 p")
-        best = own[np.lexsort((-np.abs(effects[own]), chances[own]))[:top]]
+        best = own[
+            np.lexsort((-np.abs(effects[own]), chances[own]))[
+                : top or USUAL_NAMES // min(len(grid), 2)
+            ]
+        ]
         best = best[is_sure[best] & np.isfinite(effects[best])]
-        write_names(axes, points[best], rows.text("feature").take(best).to_pylist())
+        named = best[write_names(axes, points[best], rows.text("feature").take(best).to_pylist())]
+        axes.plot(*points[named].T, "o", color=style.INK, fillstyle="none", ms=5, mew=0.6)
     style.legend(figure, keys)
 
 
@@ -103,10 +113,11 @@ def elbow(figure: Figure, table: Table, *, choices: Table | None = None) -> None
 def silhouette(
     figure: Figure, table: Table, *, labels: Table | None = None, label: str | None = None
 ) -> None:
-    if "silhouette" not in table.columns:
+    _check_labels(table, "silhouette", labels, label)
+    if labels:
         from gfdb.clustering.quality import cluster_quality
 
-        table = cluster_quality(table, _needed(labels, table, "silhouette"), label=label).items
+        table = cluster_quality(table, labels, label=label).items
     rows = Rows.selected(
         "SELECT cluster, silhouette FROM given WHERE isfinite(silhouette) AND cluster IS NOT NULL",
         table,
@@ -142,7 +153,7 @@ def clusters(figure: Figure, table: Table) -> None:
     style.whole_numbers(axes.xaxis)
 
 
-def samples(figure: Figure, table: Table, *, columns: list[str] | None = None) -> None:
+def samples(figure: Figure, table: Table, *, columns: Sequence[str] | None = None) -> None:
     numeric = [
         field.name
         for field in table.schema

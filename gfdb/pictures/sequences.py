@@ -120,9 +120,11 @@ def _histograms(
     counted: str,
 ) -> None:
     low, high = np.nanmin(values), np.nanmax(values)
-    width = math.ceil((high - low + 1) / MOST_BINS)
+    samples = rows.groups("sample")
+    bins = np.clip(2 * np.sqrt(np.nansum(counts) / len(samples)), 10, MOST_BINS)
+    width = math.ceil((high - low + 1) / bins)
     edges = np.arange(low - width - 0.5, high + 2 * width, width)
-    axes, samples = figure.subplots(), rows.groups("sample")
+    axes = figure.subplots()
     for sample, how in line_styles(figure, list(samples), labels, label).items():
         own = samples[sample][~np.isnan(values[samples[sample]])]
         heights = np.histogram(values[own], edges, weights=counts[own])[0]
@@ -159,7 +161,10 @@ def spectrum(
     samples, counts, kmers = rows.groups("sample", "count"), rows["count"], rows["kmers"]
     for sample, how in line_styles(figure, list(samples), labels, label).items():
         own = samples[sample]
-        axes.plot(counts[own], kmers[own], marker="." if len(own) < 20 else "", **how)
+        gaps = np.flatnonzero(np.diff(counts[own]) > 1) + 1  # no k-mer has the counts between
+        x, y = (np.insert(one[own], gaps, np.nan) for one in (counts, kmers))
+        [line] = axes.plot(x, y, marker=".", markersize=2.5, **how)
+        line.set_rasterized(len(rows) > style.MOST_VECTORS)
     reach = np.quantile(counts, SHOWN_KMERS, weights=counts * kmers, method="inverted_cdf")
     axes.set_yscale("log")
     if reach > LONGEST_LINEAR:

@@ -15,7 +15,7 @@ COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#22
 BLUE, ORANGE, RED, INK = COLORS[0], COLORS[1], COLORS[5], COLORS[6]
 GREY, FAINT = "#B0B0B0", "#E2E2E2"
 # The counts share no factor with that of the colours, so that pairs are slow to repeat.
-MARKERS, DASHES = "os^DvPX", ("-", "--", ":")
+MARKERS, DASHES = "os^DvPX", ("-", (0, (6, 1.2)), (0, (1.5, 1)))
 RISING, DIVERGING = "viridis", "RdBu_r"
 MOST_KEYS = 24  # in a legend
 MOST_VECTORS = 3000  # more marks than this become pixels, so that an SVG stays small
@@ -46,6 +46,10 @@ def shown(text: object, most: int = 40) -> str:
 
 def color_of(number: int) -> str:
     return COLORS[number % len(COLORS)]
+
+
+def marker_of(number: int) -> str:
+    return MARKERS[max(number, 0) % len(MARKERS)]
 
 
 def panels(

@@ -24,6 +24,7 @@ MOST_BINS = 1000  # about one to a pixel
 MOST_PANELS = 6  # more samples become the rows of an image
 MOST_NAMED_FEATURES = 60
 LETTERS_ACROSS = 125  # of a feature's name
+_FEATURE_COLUMNS = ("chrom", "start", "stop", "strand", "type", "name")
 WHOLE_SEQUENCES = ("region", "chromosome", "contig", "source")
 
 
@@ -230,9 +231,9 @@ def _variant_track(variants: Table, ruler: Ruler, region: str | None, table: Tab
 def _feature_track(features: Table, ruler: Ruler, region: str | None, table: Table) -> Track:
     features = rereadable(features.require("features", "chrom", "start", "stop"))
     _check_names(features, ruler, region, table)
-    columns = ", ".join({"chrom", "start", "stop", "strand", "type", "name"} & {*features.columns})
+    columns = ", ".join(name for name in _FEATURE_COLUMNS if name in features.columns)
     rows = Rows.selected(
-        f"SELECT {columns} FROM given WHERE {_on_ruler(ruler, 'start', 'stop')} ORDER BY start, stop",
+        f"SELECT {columns} FROM given WHERE {_on_ruler(ruler, 'start', 'stop')} ORDER BY ALL",
         features,
         may_be_empty=True,
     )

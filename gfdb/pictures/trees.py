@@ -12,6 +12,7 @@ from gfdb.pictures.marks import Painter, labels_for, segments, strip, strip_inch
 
 MOST_NAMED_LEAVES = 1500  # the picture grows to hold them
 MOST_UPRIGHT_NAMES = 150
+STUB = 0.02  # of a dendrogram's height; whole branches of many leaves would make a blot
 LEAF_INCHES = 0.115  # the least that leaves a name legible
 
 
@@ -101,8 +102,13 @@ def dendrogram(
     is_named = count <= MOST_UPRIGHT_NAMES
     figure.set_size_inches(max(8, LEAF_INCHES * count * is_named + 1.2), sum(heights) + 1)
     axes, *below = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
-    nodes = branches(axes, loaded, levels.max() - levels, upright=True)
-    axes.set(xlim=(-0.5, count - 0.5), ylim=(0, None), xticks=[])
+    levels = levels.max() - levels
+    if not is_named:
+        style.note(figure, "The leaves' own branches are cut short.")
+        stubs = levels[loaded.parents[loaded.leaves]] - STUB * levels.max()
+        levels[loaded.leaves] = np.maximum(levels[loaded.leaves], stubs)
+    nodes = branches(axes, loaded, levels, upright=True)
+    axes.set(xlim=(-0.5, count - 0.5), ylim=(0 if is_named else None, None), xticks=[])
     axes.set_ylabel("Height" if measure.startswith("Distance") else "Height in branches")
     axes.spines["bottom"].set_visible(False)
     if is_named:
