@@ -75,7 +75,7 @@ def plot(
 
     format = out is not None and picture_format(as_path(out), overwrite)
     with thread_limit(check_threads(threads)):
-        options = {}
+        options: dict[str, Any] = {}
         for name, parameter in PLOT.parameters.items():
             if (
                 name not in ("table", "kind", *OUTPUT_OPTIONS)

@@ -42,21 +42,21 @@ def graph(figure: Figure, table: Table, *, links: Table | None = None) -> None:
     ends = links.require("links", "a", "a_strand", "b", "b_strand").collect().to_pylist()
     figure.set_size_inches(7.5, 6)
     grid = style.panels(figure, len(samples), 2, (4.6, 4.4))
-    depths = np.where(rows["depth"] > 0, rows["depth"], np.nan)
+    depths = rows["depth"] if "depth" in rows else np.zeros(len(rows))
+    depths = np.where(depths > 0, depths, np.nan)
     norm = None if np.isnan(depths).all() else LogNorm(np.nanmin(depths), np.nanmax(depths) * 1.01)
     for axes, (sample, own) in zip(grid, samples.items(), strict=True):
         names = rows.text("name").take(own).to_pylist()
         joins = [link for link in ends if sample in ("", link.get("sample", sample))]
-        strokes = LineCollection(
-            _strokes(axes, names, rows["length"][own], joins), linewidth=4 if count < 200 else 2
-        )
+        paths = _strokes(axes, names, rows["length"][own], joins)
+        strokes = LineCollection(paths, linewidth=4 if count < 200 else 2)
         strokes.set(capstyle="round", joinstyle="round", color=style.BLUE)
         if norm:
             strokes.set(color=None, array=depths[own], norm=norm, cmap=style.RISING)
         axes.add_collection(strokes)
         axes.autoscale()
         if len(names) <= MOST_NAMED:
-            middles = [np.median(path.vertices, axis=0) for path in strokes.get_paths()]
+            middles = [(path[len(path) // 2] + path[~(len(path) // 2)]) / 2 for path in paths]
             write_names(axes, np.array(middles), names)
         without_axes(axes)
         axes.set_title(style.shown(sample))

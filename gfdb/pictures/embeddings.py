@@ -68,6 +68,7 @@ def _cloud(
     own = None if labels else _own_label(table, label)
     rows = Rows(table, "item", *chosen, *filter(None, [own]))
     items = rows.text("item")
+    column: LabelColumn | None
     if own:
         column = LabelColumn(own, rows.held[own].combine_chunks(), items, table.label)
     else:
@@ -165,7 +166,7 @@ def scree(figure: Figure, table: Table) -> None:
     if "explained" not in table.columns:
         table = _principal(table, None).variance
     rows = Rows(table, "axis", "explained", "cumulative", "variance", "null_variance")
-    order, panel = np.argsort(rows["axis"]), figure.subplots()
+    order, panel = np.argsort(rows.complete("axis")), figure.subplots()
     numbers, shares = rows["axis"][order], 100 * rows["explained"][order]
     panel.bar(numbers, shares, color=style.BLUE, label="each axis")
     if "cumulative" in rows:

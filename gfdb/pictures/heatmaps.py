@@ -129,7 +129,7 @@ def _clustered(
     figure.set_size_inches(wide + TREE_INCHES + down + 1.6, sum(heights) + across + 0.5)
     grid = figure.add_gridspec(3, 2, width_ratios=[TREE_INCHES, wide], height_ratios=heights)
     figure.set_layout_engine("constrained", w_pad=0.02, h_pad=0.02, wspace=0, hspace=0)
-    orders = []
+    orders: list[Ints] = []
     for tree, (_, own), cell in zip(trees, sides, (grid[2, 0], grid[0, 1]), strict=True):
         leaves = (
             margin_tree(figure.add_subplot(cell), tree, bool(orders)).leaf_names if tree else own

@@ -24,7 +24,7 @@ _OF_ROWS = {
     "features": "type, count(*) AS features, avg(stop - start + 1) AS mean_length",
 }
 _OF_MAPPINGS = "sample", "reads", "mapped", "mapped_fraction", "properly_paired", "duplicates"
-_OF_SEQUENCES = "sample", "contigs", "total_length", "longest", "n50", "gc"
+_OF_SEQUENCES = "sample", "contigs", "bases", "max_length", "n50", "gc"
 _OF_NETWORKS = "nodes", "edges", "mean_degree", "max_degree", "components", "transitivity"
 
 

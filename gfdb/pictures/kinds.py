@@ -102,7 +102,7 @@ SUBJECTS = [
     ("figures", "sample n50", "samples"),
     ("figures", "sample mapped_fraction", "samples"),
     ("figures", "sample genome_size", "samples"),
-    ("figures", "sample fraction_aligned misjoins", "samples"),
+    ("figures", "sample aligned_fraction misjoins", "samples"),
     ("figures", "sample total detected", "samples"),
     ("points", "x y", "embedding"),
 ]

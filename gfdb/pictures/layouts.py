@@ -51,7 +51,7 @@ def _shape(lengths: Any, nodes: Ints, by_neighbors: bool) -> Floats:
     pairs = distances_table(Distances(numbered(count), paths))
     if by_neighbors and count >= LEAST_CROWD:
         places = load_matrix(tsne(pairs, perplexity=PERPLEXITY)).dense()
-        return places * (np.sqrt(count) / np.ptp(places))
+        return places * float(np.sqrt(count) / np.ptp(places))
     return load_matrix(sammon(pairs, iterations=ITERATIONS, restarts=1).scores).dense()
 
 

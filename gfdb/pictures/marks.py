@@ -122,7 +122,7 @@ class Painter:
         self._scale: Any = None
         self._density = LogNorm()
 
-    def points(self, axes: Axes, points: Floats, size: float | None = None) -> None:
+    def points(self, axes: Any, points: Floats, size: float | None = None) -> None:
         """`size` is in typographic points across; by default it falls as there are more."""
         rows, counts = thinned(points)
         size = size or float(np.clip(190 / np.sqrt(len(points)), 1.5, 6))
@@ -132,8 +132,8 @@ class Painter:
             axes.plot(*points[some].T, marker, color=color, markersize=size, mew=0, **how)
 
         def scaled(some: Ints, values: Any, norm: Normalize) -> None:
-            colors = {"c": values, "norm": norm, "cmap": style.RISING}
-            self._scale = axes.scatter(*points[some].T, s=size**2, linewidths=0, **colors, **how)
+            colors = {"c": values, "norm": norm, "cmap": style.RISING, "s": size**2, "lw": 0}
+            self._scale = axes.scatter(*points[some].T, **colors, **how)
 
         if self.has_classes:
             groups = [(rows[self.codes[rows] == c], c, color) for _, c, color in self.classes]
@@ -180,7 +180,7 @@ def write_names(
     """Write names at their points, the earlier first, and tell which of them found room."""
     limits = np.array([axes.get_xlim(), axes.get_ylim()])
     # In typographic points, and on the small side, as the layout has yet to make room for a key.
-    room = 0.9 * 72 * axes.get_position().size * axes.figure.bbox.size / axes.figure.dpi
+    room = 0.9 * 72 * np.array(axes.bbox.size) / axes.figure.dpi
     places = (points - limits[:, 0]) / np.diff(limits)[:, 0] * room
     box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
     how: Any = {"textcoords": "offset points", "ha": "center", "va": "center", "bbox": box}

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from gfdb.core.engine import query_rows
 from gfdb.core.errors import GfdbError, StoreError, log
 from gfdb.core.progress import tracked
 from gfdb.core.table import Sample, Table
@@ -15,7 +16,7 @@ from gfdb.pictures.drawing import picture_of, rendered
 from gfdb.pictures.key_figures import key_figures
 from gfdb.pictures.kinds import KINDS, subject_of
 from gfdb.pictures.page import Section
-from gfdb.pictures.rows import Rows, of_samples, sample_sql
+from gfdb.pictures.rows import of_samples, sample_sql
 from gfdb.store.database import TableFolder
 from gfdb.store.parquet_reader import ParquetFile
 from gfdb.store.summary import summary_of
@@ -88,9 +89,9 @@ def _fill(section: Section, whole: Table, others: Mapping[str, Table], max_rows:
     if figures is None:
         section.shown = _first_rows(whole, FIRST_ROWS)
     else:
-        section.shown, section.has_figures = figures, True
         if table and _holds(table) == "reads" and table is not whole:
-            figures = section.shown = figures.drop_columns(["reads", "bases"])
+            figures = _with_all_reads(figures, whole)
+        section.shown, section.has_figures = figures, True
     if table is None:
         return
     subject = subject_of(table)
@@ -100,6 +101,18 @@ def _fill(section: Section, whole: Table, others: Mapping[str, Table], max_rows:
     for kind in PICTURES.get(subject.name, subject.kinds[:1]):
         with _noting(section, f"It has no picture {kind}"):
             section.pictures.append(_with_overlays(table, kind, others))
+
+
+def _with_all_reads(figures: pa.Table, whole: Table) -> pa.Table:
+    """The figures of some reads, with the counts of all; their bases are not known."""
+    sizes = _sample_sizes(whole)
+    counts = [sizes.get(name, sizes.get("")) for name in figures["sample"].to_pylist()]
+    return figures.drop_columns(["reads", "bases"]).add_column(1, "all_reads", pa.array(counts))
+
+
+def _sample_sizes(table: Table) -> dict[str, int]:
+    sql = f"SELECT {sample_sql(table)}, count(*) AS size FROM given GROUP BY ALL"
+    return {row["sample"]: row["size"] for row in query_rows(sql, given=table)}
 
 
 def _first_rows(table: Table, count: int) -> pa.Table:
@@ -129,9 +142,7 @@ def _affordable(section: Section, table: Table, max_rows: int) -> Table | None:
         )
     kept = []
     if samples:
-        sql = f"SELECT {sample_sql(table)}, count(*) AS size FROM given GROUP BY ALL"
-        rows = Rows.selected(sql, table)
-        sizes = dict(zip(rows.text("sample").to_pylist(), rows["size"], strict=True))
+        sizes = _sample_sizes(table)
         totals = itertools.accumulate(sizes[one.name] for one in samples)
         kept = [one for one, total in zip(samples, totals, strict=True) if total <= max_rows]
     if samples and kept:

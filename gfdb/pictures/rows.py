@@ -40,8 +40,15 @@ class Rows:
         return name in self.held.column_names and self.held[name].null_count < len(self)
 
     def __getitem__(self, name: str) -> Floats:
-        """With NaN for NULL."""
+        """With NaN for NULL, though not throughout."""
         numbers: Floats = self._cast(name, pa.float64()).to_numpy(zero_copy_only=False)
+        if len(numbers) and not np.isfinite(numbers).any():
+            raise TableError(f"{self.label}: column {name} holds no numbers to draw.")
+        return numbers
+
+    def complete(self, name: str) -> Floats:
+        if not np.isfinite(numbers := self[name]).all():
+            raise TableError(f"{self.label}: column {name} has NULLs; filter those rows out.")
         return numbers
 
     def text(self, name: str) -> pa.Array:

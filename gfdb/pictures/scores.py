@@ -1,6 +1,7 @@
 """Tests of features, scores of clusters, and figures of samples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -67,7 +68,7 @@ def volcano(
     grid, keys = style.panels(figure, len(comparisons), 4 if len(comparisons) > 9 else 3), {}
     for axes, (name, own) in zip(grid, comparisons.items(), strict=True):
         drawn = own[thinned(points[own])[0]]
-        how = {"markersize": 5 if len(own) < 500 else 3, "mew": 0, "linestyle": ""}
+        how: Any = {"markersize": 5 if len(own) < 500 else 3, "mew": 0, "linestyle": ""}
         for key, (color, marker, is_in) in groups.items():
             [keys[key]] = axes.plot(*points[drawn[is_in[drawn]]].T, marker, color=color, **how)
             keys[key].set_rasterized(len(rows) > style.MOST_VECTORS)
@@ -127,7 +128,7 @@ def silhouette(
     axes, scores, start, middles = figure.subplots(), rows["silhouette"], 0.0, []
     for number, own in enumerate(clusters.values()):
         steps = np.unique(np.linspace(0, len(own) - 1, MOST_STEPS).round().astype(int))
-        how = {"orientation": "horizontal", "fill": True, "color": style.color_of(number)}
+        how: Any = {"orientation": "horizontal", "fill": True, "color": style.color_of(number)}
         axes.stairs(scores[own[::-1][steps]], start + np.r_[steps, len(own)], **how)
         middles.append(start + len(own) / 2)
         start += len(own) + len(rows) / 50
@@ -141,7 +142,7 @@ def clusters(figure: Figure, table: Table) -> None:
     rows = Rows.selected(
         "SELECT cluster, count(*) AS size FROM given GROUP BY cluster "
         "ORDER BY cluster IS NOT NULL, size DESC, cluster",
-        table,
+        table.require("clusters", "item"),
     )
     every = dict(zip(rows.text("cluster").to_pylist(), rows["size"], strict=True))
     sizes, axes = style.first_few(figure, every, MOST_BARS, "clusters"), figure.subplots()

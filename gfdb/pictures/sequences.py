@@ -30,8 +30,8 @@ def quality(
     is_alone = len(samples) == 1 and labels is None
     grid = style.panels(figure, len(mates), size=(3.6, 3.4), sharey=True)
     styles = {} if is_alone else line_styles(figure, list(samples), labels, label)
-    positions, mate_of = rows["position"], np.array(rows.text("mate").to_pylist())
-    width = math.ceil(np.nanmax(positions) / MOST_POSITIONS)
+    positions, mate_of = rows.complete("position"), np.array(rows.text("mate").to_pylist())
+    width = math.ceil(positions.max() / MOST_POSITIONS)
     weights = rows["reads"] if "reads" in rows else np.ones(len(rows))
     wanted = ["position", "mean", *["p10", "p25", "median", "p75", "p90"] * is_alone]
     columns = {name: rows[name] for name in wanted if name in rows}
@@ -97,7 +97,7 @@ def inserts(
 
         table = replace(insert_sizes(table), label=f"insert_sizes of {table.label}")
     rows = Rows(table, "sample", "insert_size", "pairs")
-    sizes, pairs = rows["insert_size"], rows["pairs"]
+    sizes, pairs = rows.complete("insert_size"), rows.complete("pairs")
     bulk, most = np.quantile(sizes, [0.75, SHOWN_INSERTS], weights=pairs, method="inverted_cdf")
     is_far = sizes > (longest := min(1.25 * most, 5 * bulk))
     if is_far.any():
@@ -158,14 +158,15 @@ def spectrum(
 
         table = replace(kmer_spectrum(table), label=table.label)
     rows, axes = Rows(table, "sample", "k", "count", "kmers"), figure.subplots()
-    samples, counts, kmers = rows.groups("sample", "count"), rows["count"], rows["kmers"]
+    samples = rows.groups("sample", "count")
+    counts, kmers = rows.complete("count"), rows.complete("kmers")
     for sample, how in line_styles(figure, list(samples), labels, label).items():
         own = samples[sample]
         gaps = np.flatnonzero(np.diff(counts[own]) > 1) + 1  # no k-mer has the counts between
         x, y = (np.insert(one[own], gaps, np.nan) for one in (counts, kmers))
         [line] = axes.plot(x, y, marker=".", markersize=2.5, **how)
         line.set_rasterized(len(rows) > style.MOST_VECTORS)
-    reach = np.quantile(counts, SHOWN_KMERS, weights=counts * kmers, method="inverted_cdf")
+    reach = np.quantile(counts, SHOWN_KMERS, weights=counts * kmers + 1, method="inverted_cdf")
     axes.set_yscale("log")
     if reach > LONGEST_LINEAR:
         axes.set_xscale("log")

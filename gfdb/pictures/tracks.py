@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -110,7 +110,8 @@ def _ruler(table: Table, reference: Table | None) -> Ruler:
         from gfdb.mapping_tables.genome import genomes
 
         samples = Rows.selected(f"SELECT DISTINCT {sample_sql(table)} FROM given", table)
-        genome_of, lengths = genomes(table, reference, letters=False), {}
+        genome_of = genomes(table, reference, letters=False)
+        lengths: dict[str, int] = {}
         for sample in samples.groups("sample"):
             for chrom, length in genome_of(sample).lengths.items():
                 lengths[chrom] = max(length, lengths.get(chrom, 0))
@@ -210,7 +211,7 @@ def _variant_track(variants: Table, ruler: Ruler, region: str | None, table: Tab
     def draw(axes: Axes) -> None:
         places, is_indel = ruler.places(rows.text("chrom"), rows["position"]), rows["is_indel"] == 1
         size = np.clip(60 * inches / max(len(samples), 1), 1, 9)
-        how = {"linestyle": "", "rasterized": len(rows) > style.MOST_VECTORS, "clip_on": False}
+        how: Any = {"linestyle": "", "rasterized": len(rows) > style.MOST_VECTORS, "clip_on": False}
         substitutions = places[~is_indel], levels[~is_indel]
         keys = {
             "substitution": axes.plot(*substitutions, "|", color=style.INK, ms=size, **how)[0],
@@ -220,7 +221,12 @@ def _variant_track(variants: Table, ruler: Ruler, region: str | None, table: Tab
         }
         for line in keys.values():
             line.set_in_layout(False)
-        where = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
+        where: Any = {
+            "loc": "lower right",
+            "bbox_to_anchor": (1, 1),
+            "borderaxespad": 0,
+            "ncols": 2,
+        }
         axes.legend(keys.values(), keys, markerscale=9 / size, **where)
         axes.set_ylim(max(len(samples), 1) - 0.4, -0.6)
         style.name_ticks(axes.yaxis, list(samples), inches)
@@ -262,7 +268,7 @@ def _feature_track(features: Table, ruler: Ruler, region: str | None, table: Tab
         x = np.stack([starts, left, right, stops, right, left], axis=1)
         y = lanes[:, None] + np.array([0, -0.17, -0.17, 0, 0.17, 0.17])
         colors = np.where(ways < 0, style.ORANGE, style.COLORS[2])
-        arrows = PolyCollection(np.stack([x, y], axis=2), color=colors, linewidth=0.3)
+        arrows = PolyCollection([*np.stack([x, y], axis=2)], color=colors, linewidth=0.3)
         arrows.set_rasterized(len(shown) > style.MOST_VECTORS)
         axes.add_collection(arrows)
         for middle, lane, name in zip(middles, lanes, names, strict=False):

@@ -1,5 +1,7 @@
 """Trees on their side, and upright."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -35,7 +37,7 @@ def branches(axes: Axes, tree: Tree, levels: Floats, upright: bool) -> Floats:
     way = -1 if upright else 1
     width = 1 if len(tree.leaves) <= MOST_UPRIGHT_NAMES else 0.5
     segments(axes, starts[:, ::way], stops[:, ::way], color=style.INK, linewidth=width)
-    return nodes[:, ::way]
+    return np.asarray(nodes[:, ::way])
 
 
 def _levels(figure: Figure, table: Table) -> tuple[Tree, Floats, str]:
@@ -48,7 +50,7 @@ def _levels(figure: Figure, table: Table) -> tuple[Tree, Floats, str]:
 
 def _write_supports(figure: Figure, axes: Axes, tree: Tree, nodes: Floats) -> None:
     supported = np.flatnonzero(~np.isnan(tree.supports) & ~tree.is_leaf)
-    where = {"textcoords": "offset points", "ha": "right", "va": "bottom"}
+    where: Any = {"textcoords": "offset points", "ha": "right", "va": "bottom"}
     for node in supported:
         text = f"{tree.supports[node]:.3g}"
         written = axes.annotate(text, nodes[node], (-1.5, 1), size=6, color=style.RED, **where)

@@ -44,7 +44,7 @@ study/counts  counts of 40 genes in 60 cells, whose three types are in study/she
 STEPS = {
     "Convert the FASTQ files to a table, and check them": [
         "gfdb convert run -o study/reads",
-        "gfdb read-stats study/reads",
+        'gfdb sql --db study "SELECT sample, reads, bases, q30 FROM read_stats(reads)"',
     ],
     "Count k-mers, and estimate the genome's size from them": [
         "gfdb count-kmers study/reads --k 31 -o study/kmers",
