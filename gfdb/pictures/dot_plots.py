@@ -17,7 +17,6 @@ from gfdb.pictures.marks import MOST_POINTS, segments
 from gfdb.pictures.rows import Rows
 from gfdb.pictures.rulers import Ruler
 
-CELLS_ACROSS = 400  # of very many matches, those with their ends in the same cells are drawn once
 _COLUMNS = [
     side + part for side in ("query", "target") for part in ("", "_sample", "_start", "_stop")
 ]
@@ -36,17 +35,18 @@ def dots(figure: Figure, table: Table, *, reference: Table | None = None) -> Non
     up, y = _side(rows, "query", x)
     is_reverse = np.asarray(pc.equal(rows.text("strand"), "-"))
     y[is_reverse] = y[is_reverse, ::-1]
+    drawn = np.flatnonzero(np.isfinite(x + y).all(axis=1))
+    if len(drawn) > MOST_POINTS:
+        style.note(figure, f"The {MOST_POINTS:,} longest of {len(drawn):,} matches.")
+        drawn = np.random.default_rng(0).permutation(drawn)  # of equal ones, any
+        drawn = drawn[np.argsort(x[drawn, 0] - x[drawn, 1], kind="stable")[:MOST_POINTS]]
     figure.set_size_inches(6.8, 6)
     axes, keys = figure.subplots(), {}
     for name, color, is_own in (
         ("same", style.BLUE, ~is_reverse),
         ("reverse", style.RED, is_reverse),
     ):
-        own = np.flatnonzero(is_own & np.isfinite(x + y).all(axis=1))
-        if len(own) > MOST_POINTS:
-            cells = np.hstack([x[own] / (across.last + 1), y[own] / (up.last + 1)]) * CELLS_ACROSS
-            codes = cells.astype(np.int64) @ CELLS_ACROSS ** np.arange(4)
-            own = own[np.unique(codes, return_index=True)[1]]
+        own = drawn[is_own[drawn]]
         ends = np.stack([x[own], y[own]], axis=2)
         width = 1.6 if len(rows) < style.MOST_VECTORS else 0.6
         keys[name] = segments(axes, ends[:, 0], ends[:, 1], color=color, linewidth=width)

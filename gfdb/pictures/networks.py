@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from gfdb.core.graphs import Graph, load_graph
 from gfdb.core.table import Table
+from gfdb.network.measures import component_labels
 from gfdb.pictures import style
 from gfdb.pictures.marks import Painter, labels_for, segments, write_names
 from gfdb.pictures.rows import Rows
@@ -46,12 +47,17 @@ def network(
 
 
 def _core(figure: Figure, graph: Graph, most_nodes: int) -> Graph:
-    """As much of a graph as can be made out: its best-linked nodes, and their strongest edges."""
+    """As much of a graph as can be made out: the part round its hub, with the strongest edges."""
     kept = np.ones(len(graph), bool)
     if len(graph) > most_nodes:
-        style.note(figure, f"The {most_nodes:,} best linked of {len(graph):,} nodes.")
-        strengths = np.bincount(graph.sources, graph.weights, len(graph))
-        kept[np.argsort(-strengths, kind="stable")[most_nodes:]] = False
+        from scipy.sparse.csgraph import dijkstra
+
+        # The best-linked nodes alone would fall apart, as the network does not.
+        hub = int(graph.degrees.argmax())
+        steps = dijkstra(graph.sparse(), indices=hub, unweighted=True)
+        kept[np.lexsort((-graph.degrees, component_labels(graph), steps))[most_nodes:]] = False
+        name = style.shown(graph.names[hub].as_py())
+        style.note(figure, f"The {most_nodes:,} of {len(graph):,} nodes nearest to the hub {name}.")
     edges = np.flatnonzero(
         kept[graph.sources] & kept[graph.targets] & (graph.sources < graph.targets)
     )

@@ -22,6 +22,7 @@ from gfdb.store.spill import rereadable
 WIDTH = 9  # inches
 MOST_BINS = 1000  # about one to a pixel
 MOST_PANELS = 6  # more samples become the rows of an image
+MOST_MARKS, DENSITY_BINS = 300, 250  # more variants of a sample are counted in windows
 MOST_NAMED_FEATURES = 60
 LETTERS_ACROSS = 125  # of a feature's name
 _FEATURE_COLUMNS = ("chrom", "start", "stop", "strand", "type", "name")
@@ -61,13 +62,7 @@ def depth(
         return Track(title, 2.4 if len(depths) == 1 else 1.4, draw)
 
     def image(axes: Axes) -> None:
-        values = np.array(list(depths.values()))
-        extent = edges[0], edges[0] + width * values.shape[1], len(depths) - 0.5, -0.5
-        top = np.nanquantile(values, 0.99) or None
-        drawn = axes.imshow(values, style.RISING, aspect="auto", vmin=0, vmax=top, extent=extent)
-        drawn.set_interpolation("nearest")
-        figure.colorbar(drawn, label=title.replace("\n", " "), extend="max", pad=0.01)
-        style.name_ticks(axes.yaxis, list(depths), _rows_inches(len(depths)))
+        _image(axes, np.array(list(depths.values())), edges, list(depths), title)
 
     above = [panel(*one) for one in depths.items()]
     if len(depths) > MOST_PANELS:
@@ -98,6 +93,16 @@ def _stack(figure: Figure, ruler: Ruler, tracks: list[Track]) -> None:
         track.draw(axes)
         axes.set_ylabel(track.title)
         ruler.mark(axes, title="Position" if axes is grid[-1] else None)
+
+
+def _image(axes: Axes, values: Floats, edges: Floats, samples: list[str], title: str) -> None:
+    """A row for each sample. The last window may be short, but the axis ends there."""
+    extent = edges[0], edges[0] + (edges[1] - edges[0]) * values.shape[1], len(samples) - 0.5, -0.5
+    top = np.nanquantile(values, 0.99) or None
+    drawn = axes.imshow(values, style.RISING, aspect="auto", vmin=0, vmax=top, extent=extent)
+    drawn.set_interpolation("nearest")
+    axes.figure.colorbar(drawn, label=title, extend="max", pad=0.01)
+    style.name_ticks(axes.yaxis, samples, _rows_inches(len(samples)))
 
 
 def _rows_inches(count: int) -> float:
@@ -196,10 +201,11 @@ def _check_names(overlay: Table, ruler: Ruler, region: str | None, table: Table)
 def _variant_track(variants: Table, ruler: Ruler, region: str | None, table: Table) -> Track:
     variants = rereadable(variants.require("variants", "sample", "chrom", "position", "ref", "alt"))
     _check_names(variants, ruler, region, table)
+    step = math.ceil(ruler.size / MOST_BINS)
     rows = Rows.selected(
-        "SELECT sample, chrom, min(position) AS position, strlen(ref) <> strlen(alt) AS is_indel "
-        f"FROM given WHERE {_on_ruler(ruler)} "
-        f"GROUP BY sample, chrom, is_indel, position // {ruler.size // (2 * MOST_BINS) + 1}",
+        "SELECT sample, chrom, min(position) AS position, strlen(ref) <> strlen(alt) AS is_indel, "
+        f"count(*) AS count FROM given WHERE {_on_ruler(ruler)} "
+        f"GROUP BY sample, chrom, is_indel, (position - 1) // {step}",
         variants,
         may_be_empty=True,
     )
@@ -207,9 +213,17 @@ def _variant_track(variants: Table, ruler: Ruler, region: str | None, table: Tab
     for level, own in enumerate(samples.values()):
         levels[own] = level
     inches = max(_rows_inches(len(samples)), 0.6)
+    places = ruler.places(rows.text("chrom"), rows["position"])
 
-    def draw(axes: Axes) -> None:
-        places, is_indel = ruler.places(rows.text("chrom"), rows["position"]), rows["is_indel"] == 1
+    def density(axes: Axes) -> None:
+        width = step * MOST_BINS // DENSITY_BINS
+        edges = np.arange(ruler.first - 0.5, ruler.last + width, width)
+        bins = np.arange(len(samples) + 1), edges
+        counts = np.histogram2d(levels, places, bins, weights=rows["count"])[0]
+        _image(axes, counts, edges, list(samples), f"Variants in\n{width:,} bases")
+
+    def marks(axes: Axes) -> None:
+        is_indel = rows["is_indel"] == 1
         size = np.clip(60 * inches / max(len(samples), 1), 1, 9)
         how: Any = {"linestyle": "", "rasterized": len(rows) > style.MOST_VECTORS, "clip_on": False}
         substitutions = places[~is_indel], levels[~is_indel]
@@ -231,7 +245,12 @@ def _variant_track(variants: Table, ruler: Ruler, region: str | None, table: Tab
         axes.set_ylim(max(len(samples), 1) - 0.4, -0.6)
         style.name_ticks(axes.yaxis, list(samples), inches)
 
-    return Track("Variants", inches, draw)
+    is_dense = len(rows) > MOST_MARKS * len(samples)
+    return (
+        Track("Variants", max(inches, 1.2), density)
+        if is_dense
+        else Track("Variants", inches, marks)
+    )
 
 
 def _feature_track(features: Table, ruler: Ruler, region: str | None, table: Table) -> Track:
