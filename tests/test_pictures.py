@@ -111,7 +111,8 @@ def test_depth_is_the_same_from_each_table_and_has_its_tracks():
     depths, variants, genes = figure.axes
     np.testing.assert_allclose(depths.patches[0].get_data().values, north[2100:3100])
     assert depths.get_xlim() == (2100.5, 3100.5)
-    called = stored("variants").filter(pl.col("position").is_between(2101, 3100))["position"]
+    called = stored("variants").filter(sample="north")["position"]
+    called = called.filter(called.is_between(2101, 3100))
     assert sorted(x for line in variants.lines for x in line.get_xdata()) == sorted(called) != []
     assert texts(genes.texts) == ["gene1"]
     x = genes.collections[0].get_paths()[0].vertices[:, 0]
@@ -126,6 +127,13 @@ def test_sequences_lie_end_to_end_and_many_samples_are_rows():
     assert texts(axes.get_xticklabels()) == ["c9", "c10"]
     variants = pl.DataFrame({"chrom": ["c9", "c10"], "position": [5, 2], "ref": "A", "alt": "AT"})
     assert sorted(gfdb.plot(variants).axes[0].lines[1].get_xdata()) == [5, 7]
+
+
+def test_dense_variants_are_counted_in_windows():
+    positions = np.r_[np.random.default_rng(1).choice(9999, 3000, replace=False) + 1, 10_000]
+    variants = pl.DataFrame({"chrom": "c", "position": positions, "ref": "A", "alt": "C"})
+    [counts] = gfdb.plot(variants).axes[0].images[0].get_array()
+    assert counts.tolist() == np.bincount((positions - 1) // 40).tolist()
 
 
 def test_a_dot_plot_shows_an_inversion():
@@ -326,6 +334,14 @@ def test_a_network_keeps_linked_nodes_near():
     axes = gfdb.plot(apart).axes[0]
     assert sorted(texts(axes.texts)) == list("abcdef")
     assert spatial.distance.pdist(axes.lines[1].get_xydata()).min() > 0.5
+
+
+def test_of_a_large_network_the_part_round_the_hub_is_drawn(monkeypatch):
+    monkeypatch.setattr("gfdb.pictures.layouts.MOST_NODES", 5)
+    figure = gfdb.plot(pl.DataFrame({"a": list("abcdefe"), "b": list("bcdefgh"), "weight": 1.0}))
+    assert sorted(texts(figure.axes[0].texts)) == list("cdefh")
+    assert figure.axes[0].get_xlabel() == "5 nodes and 4 edges"
+    assert figure.get_supxlabel() == "The 5 of 8 nodes nearest to the hub e."
 
 
 def test_degrees_and_the_scale_free_fit():

@@ -60,6 +60,7 @@ def test_the_demo_goes_from_reads_to_a_report(shell, tmp_path, monkeypatch):
         assert pictures(found[name])
     assert "made by <b>count_kmers</b>" in found["kmers"]
     assert "k = 31" in found["kmers"]
+    assert "reads = &quot;reads&quot;" in found["kmers"]
     assert [row["bases"] for row in rows(found["reads"])] == ["600,000"] * 2
     distinct = study["kmers"].filter(sample="south").collect()
     assert rows(found["kmers"])[1]["distinct_kmers"] == f"{len(distinct):,}"

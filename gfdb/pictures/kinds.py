@@ -34,7 +34,7 @@ KINDS = {
     kind.name: kind
     for kind in [
         Kind("quality", "sequences", "Quality by position"),
-        Kind("lengths", "sequences", "Lengths of reads or sequences"),
+        Kind("lengths", "sequences", "Lengths"),
         Kind("spectrum", "sequences", "k-mer spectrum"),
         Kind("choose_k", "sequences", "The evidence for each k"),
         Kind("inserts", "sequences", "Insert sizes"),
@@ -43,7 +43,7 @@ KINDS = {
         Kind("variants", "tracks", "Variants along the reference"),
         Kind("dots", "dot_plots", "Dot plot"),
         Kind("graph", "assembly_graphs", "Assembly graph"),
-        Kind("tree", "trees", "Tree, with its support"),
+        Kind("tree", "trees", "Tree"),
         Kind("dendrogram", "trees", "Upright tree, with each merger at its height"),
         Kind("heatmap", "heatmaps", "Heatmap of the features that vary most"),
         Kind("distances", "heatmaps", "Heatmap of all pairs"),

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
@@ -15,6 +16,7 @@ from gfdb.formats.delimited import readable
 from gfdb.pictures.style import shown
 
 MOST_ROWS, MOST_COLUMNS, WIDEST_CELL, LONGEST_NOTE = 1000, 24, 48, 600
+_FOLDERS = re.compile(r'(?<=[" ])[^", ][^",]*/(?=[^",/])')
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
@@ -35,7 +37,7 @@ tbody tr:nth-child(even) { background: #f4f4f4; }
 .number { text-align: right; }
 .pictures { display: flex; flex-wrap: wrap; gap: 1rem; align-items: start; }
 figure { margin: 0; max-width: 100%; max-height: 56rem; overflow: auto; }
-img { max-width: 100%; zoom: .8; }
+img { max-width: 100%; zoom: .85; }
 @media print { section .rows, figure { max-height: none; } }
 """
 
@@ -93,7 +95,8 @@ def _section(number: int, section: Section) -> Iterator[str]:
         yield f"<p>{kind.capitalize()} of {size}{maker}.</p>"
         details = {"Columns": listing(section.columns, MOST_COLUMNS)}
         details |= {
-            name.title(): _pairs(section.origin.get(name)) for name in ("inputs", "options")
+            name.title(): _pairs(section.origin.get(name), name == "inputs")
+            for name in ("inputs", "options")
         }
         for name, text in details.items():
             yield f'<p class="quiet">{name}: {_text(text)}</p>' if text else ""
@@ -109,13 +112,15 @@ def _section(number: int, section: Section) -> Iterator[str]:
     yield "</div>\n</section>"
 
 
-def _pairs(given: object) -> str:
-    if not isinstance(given, dict):
-        return ""
-    values = {name: value for name, value in given.items() if value not in (None, [])}
-    return ", ".join(
-        f"{name} = {json.dumps(one, ensure_ascii=False)}" for name, one in values.items()
-    )
+def _pairs(given: object, are_paths: bool) -> str:
+    """The page is made to be passed on, so it names input files without their folders."""
+    pairs = []
+    for name, value in given.items() if isinstance(given, dict) else ():
+        text = json.dumps(value, ensure_ascii=False)
+        if value not in (None, []):
+            is_path = are_paths or name in ("source", "sheet")
+            pairs.append(f"{name} = {_FOLDERS.sub('', text) if is_path else text}")
+    return ", ".join(pairs)
 
 
 def _rows(table: pa.Table, caption: str, total: int) -> str:

@@ -95,8 +95,12 @@ def _fill(section: Section, whole: Table, others: Mapping[str, Table], max_rows:
     if table is None:
         return
     subject = subject_of(table)
-    if figures is not None and "sample" in figures.column_names and len(figures) > 2:
-        with _noting(section, "Its samples cannot be compared"):
+    with _noting(section, "Its samples cannot be compared"):
+        if subject.name == "matrix":
+            from gfdb.expression.summaries import matrix_stats
+
+            figures = matrix_stats(table).select("sample", "total", "detected").collect()
+        if figures is not None and "sample" in figures.column_names and len(figures) > 2:
             section.pictures.append(_drawn(Table.of(figures), "samples", {}))
     for kind in PICTURES.get(subject.name, subject.kinds[:1]):
         with _noting(section, f"It has no picture {kind}"):

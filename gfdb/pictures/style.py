@@ -115,5 +115,5 @@ def note(figure: Figure, text: str) -> None:
 
 def first_few(figure: Figure, groups: Mapping[str, Any], most: int, what: str) -> dict[str, Any]:
     if len(groups) > most:
-        note(figure, f"The first {most} of {len(groups):,} {what}.")
+        note(figure, f"The first{f' {most}' * (most > 1)} of {len(groups):,} {what}.")
     return dict(list(groups.items())[:most])

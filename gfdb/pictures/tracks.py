@@ -1,17 +1,19 @@
 """Depth, variants and features along a reference."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from gfdb.core.engine import quote_text
 from gfdb.core.names import name_order
+from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats
 from gfdb.pictures import style
@@ -23,6 +25,8 @@ WIDTH = 9  # inches
 MOST_BINS = 1000  # about one to a pixel
 MOST_PANELS = 6  # more samples become the rows of an image
 MOST_MARKS, DENSITY_BINS = 300, 250  # more variants of a sample are counted in windows
+STEPS_PER_BIN = 32  # variants within one step are read as one row
+_VARIANT_MARKS = {"substitution": ("|", style.INK, 1), "indel": ("v", style.RED, 0.6)}
 MOST_NAMED_FEATURES = 60
 LETTERS_ACROSS = 125  # of a feature's name
 _FEATURE_COLUMNS = ("chrom", "start", "stop", "strand", "type", "name")
@@ -45,9 +49,9 @@ def depth(
     region: str | None = None,
 ) -> None:
     table = rereadable(table)
-    ruler = _ruler(table, reference).within(region)
-    below = [_variant_track(variants, ruler, region, table)] if variants else []
-    below += [_feature_track(features, ruler, region, table)] if features else []
+    whole = _ruler(table, reference)
+    ruler, variants = whole.within(region), variants and _matching(variants, whole, table)
+    below = [_feature_track(_matching(features, whole, table), ruler)] if features else []
     width = math.ceil(ruler.size / MOST_BINS)
     edges = np.r_[np.arange(ruler.first - 0.5, ruler.last, width), ruler.last + 0.5]
     depths = _depths(table, reference, ruler, edges)
@@ -67,7 +71,8 @@ def depth(
     above = [panel(*one) for one in depths.items()]
     if len(depths) > MOST_PANELS:
         above = [Track(f"{len(depths):,} samples", max(_rows_inches(len(depths)), 2), image)]
-    _stack(figure, ruler, above + below)
+    middle = [_variant_track(variants, ruler, list(depths))] if variants else []
+    _stack(figure, ruler, above + middle + below)
 
 
 def variants(
@@ -79,9 +84,10 @@ def variants(
     region: str | None = None,
 ) -> None:
     table = rereadable(table)
-    ruler = _ruler(table, reference).within(region)
-    track = _variant_track(table, ruler, region, table)
-    below = [_feature_track(features, ruler, region, table)] if features else []
+    whole = _ruler(table, reference)
+    ruler = whole.within(region)
+    track = _variant_track(_matching(table, whole, reference or table), ruler)
+    below = [_feature_track(_matching(features, whole, table), ruler)] if features else []
     _stack(figure, ruler, [track._replace(inches=max(track.inches, 1)), *below])
 
 
@@ -189,73 +195,60 @@ def _sums(starts: Floats, stops: Floats, values: Floats, edges: Floats) -> Float
     return np.diff(np.interp(edges, places[order], areas))
 
 
-def _check_names(overlay: Table, ruler: Ruler, region: str | None, table: Table) -> None:
+def _matching(overlay: Table, ruler: Ruler, table: Table) -> Table:
+    """The overlay, if it is about the same reference. This is asked before the depth is read."""
     from gfdb.mapping_tables.intervals import check_shared_names
 
-    if region is None:
-        rows = Rows.selected("SELECT DISTINCT chrom FROM given", overlay, may_be_empty=True)
-        names = set(rows.text("chrom").to_pylist())
-        check_shared_names(names, overlay.label, set(ruler.lengths), table.label)
+    overlay = rereadable(overlay.require("features", "chrom"))
+    rows = Rows.selected("SELECT DISTINCT chrom FROM given", overlay, may_be_empty=True)
+    names = set(rows.text("chrom").to_pylist())
+    check_shared_names(names, overlay.label, set(ruler.lengths), table.label)
+    return overlay
 
 
-def _variant_track(variants: Table, ruler: Ruler, region: str | None, table: Table) -> Track:
-    variants = rereadable(variants.require("variants", "sample", "chrom", "position", "ref", "alt"))
-    _check_names(variants, ruler, region, table)
-    step = math.ceil(ruler.size / MOST_BINS)
+def _variant_track(variants: Table, ruler: Ruler, wanted: Collection[str] = ()) -> Track:
+    """A row for each `wanted` sample if the variants know any of them, and else for their own."""
+    variants = variants.require("variants", "sample", "chrom", "position", "ref", "alt")
+    own = Rows.selected("SELECT DISTINCT sample FROM given", variants, may_be_empty=True)
+    known = list(own.groups("sample"))
+    samples = known if set(wanted).isdisjoint(known) else list(wanted)
+    width = math.ceil(ruler.size / DENSITY_BINS)
     rows = Rows.selected(
         "SELECT sample, chrom, min(position) AS position, strlen(ref) <> strlen(alt) AS is_indel, "
         f"count(*) AS count FROM given WHERE {_on_ruler(ruler)} "
-        f"GROUP BY sample, chrom, is_indel, (position - 1) // {step}",
+        f"GROUP BY sample, chrom, is_indel, (position - 1) // {width // STEPS_PER_BIN or 1}",
         variants,
         may_be_empty=True,
     )
-    samples, levels = rows.groups("sample"), np.zeros(len(rows))
-    for level, own in enumerate(samples.values()):
-        levels[own] = level
-    inches = max(_rows_inches(len(samples)), 0.6)
+    levels = pc.index_in(rows.text("sample"), pa.array(samples, TEXT)).to_numpy(False)
     places = ruler.places(rows.text("chrom"), rows["position"])
+    is_shown, inches = np.isfinite(levels + places), max(_rows_inches(len(samples)), 0.6)
 
     def density(axes: Axes) -> None:
-        width = step * MOST_BINS // DENSITY_BINS
         edges = np.arange(ruler.first - 0.5, ruler.last + width, width)
         bins = np.arange(len(samples) + 1), edges
         counts = np.histogram2d(levels, places, bins, weights=rows["count"])[0]
-        _image(axes, counts, edges, list(samples), f"Variants in\n{width:,} bases")
+        _image(axes, counts, edges, samples, f"Variants in\n{width:,} bases")
 
     def marks(axes: Axes) -> None:
-        is_indel = rows["is_indel"] == 1
-        size = np.clip(60 * inches / max(len(samples), 1), 1, 9)
-        how: Any = {"linestyle": "", "rasterized": len(rows) > style.MOST_VECTORS, "clip_on": False}
-        substitutions = places[~is_indel], levels[~is_indel]
-        keys = {
-            "substitution": axes.plot(*substitutions, "|", color=style.INK, ms=size, **how)[0],
-            "indel": axes.plot(
-                places[is_indel], levels[is_indel], "v", color=style.RED, ms=size * 0.6, **how
-            )[0],
-        }
-        for line in keys.values():
-            line.set_in_layout(False)
-        where: Any = {
-            "loc": "lower right",
-            "bbox_to_anchor": (1, 1),
-            "borderaxespad": 0,
-            "ncols": 2,
-        }
-        axes.legend(keys.values(), keys, markerscale=9 / size, **where)
+        size, keys = np.clip(60 * inches / max(len(samples), 1), 1, 9), {}
+        for is_indel, (name, (marker, color, scale)) in enumerate(_VARIANT_MARKS.items()):
+            some = is_shown & (rows["is_indel"] == is_indel)
+            [keys[name]] = axes.plot(places[some], levels[some], marker, c=color, ms=size * scale)
+            keys[name].set(clip_on=False, in_layout=False)
+            keys[name].set_rasterized(len(rows) > style.MOST_VECTORS)
+        where: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        axes.legend(keys.values(), keys, markerscale=9 / size, ncols=2, **where)
         axes.set_ylim(max(len(samples), 1) - 0.4, -0.6)
-        style.name_ticks(axes.yaxis, list(samples), inches)
+        style.name_ticks(axes.yaxis, samples, inches)
 
-    is_dense = len(rows) > MOST_MARKS * len(samples)
-    return (
-        Track("Variants", max(inches, 1.2), density)
-        if is_dense
-        else Track("Variants", inches, marks)
-    )
+    if is_shown.sum() > MOST_MARKS * len(samples):
+        return Track("Variants", max(inches, 1.2), density)
+    return Track("Variants", inches, marks)
 
 
-def _feature_track(features: Table, ruler: Ruler, region: str | None, table: Table) -> Track:
-    features = rereadable(features.require("features", "chrom", "start", "stop"))
-    _check_names(features, ruler, region, table)
+def _feature_track(features: Table, ruler: Ruler) -> Track:
+    features = features.require("features", "start", "stop")
     columns = ", ".join(name for name in _FEATURE_COLUMNS if name in features.columns)
     rows = Rows.selected(
         f"SELECT {columns} FROM given WHERE {_on_ruler(ruler, 'start', 'stop')} ORDER BY ALL",
