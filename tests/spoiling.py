@@ -1,11 +1,14 @@
 """Calls of every operation and scalar with one thing wrong: a column, the rows or an option."""
 
 import ast
+import contextlib
 import functools
 import math
 import random
+import re
 from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,13 +21,17 @@ from gfdb.frontends.calls import call
 from gfdb.frontends.scalars import apply_scalar
 
 MOST_ROWS = 120  # of the demo's large tables
-WHOLE = [-1, 0, 1, 10**6, 2**31, 2**40, 2**63 - 1, -(2**63)]
-FRACTIONS = [math.nan, math.inf, -1.0, 0.0, 1e-300, 1e30, 1e300]
+WHOLE = [-1, 0, 1, 19_990, 20_001, 10**6, 2**31 - 1, 2**32 + 5, 2**62, 2**63 - 1, -(2**63)]
+FRACTIONS = [math.nan, math.inf, -1.0, 0.0, 1e-300, 1e-30, 1e30, 1e150, 1e308]
 WORDS = ["", "é☃", "\0", "N" * 300]
 CIGARS = ["1M", "9999M", "9" * 20 + "M", "1M268435455D149M", "150I", "0M", "M", "150M5", "75M9Z"]
+# What every choice of method gets, beside a few of the other changes.
+HARSH = re.compile(r"one row|two rows|(value|distance|weight|axis_1) (all|with) [-01]|ce all ''")
+HEADERS = dict.fromkeys(["north", "south"], "@SQ\tSN:chr1\tLN:20000\n")
 # Tables and calls that no example has.
 DERIVED = {
     "long": "count_kmers(genes, k=63)",
+    "short": "count_kmers(genes, k=15, canonical=False)",
     "index": "fm_index(genes)",
     "seeds": "index_reference(genome)",
     "links": "unitig_links(graph)",
@@ -38,25 +45,27 @@ DERIVED = {
 FURTHER_CALLS = """
     lookup_kmers(long, long); unitigs(long); shared_kmers(long); de_bruijn_graph(long)
     filter_reads_by_kmers(reads, kmers); unitigs(genes); sketch(kmers); screen(reads, genes)
-    locate(index, genes, mismatches=1); count_occurrences(index, genes)
-    map_reads(reads, genome, index=seeds); count_kmers(mappings); simplify_graph(graph, links)
+    eulerian_walk(short); unitigs(short); simplify_graph(graph, links); assemble(genes)
+    evaluate_assembly(genes, reference=genes); count_kmers(mappings)
+    locate(index, genes, mismatches=1); locate(index, 'ACG'); count_occurrences(index, genes)
+    map_reads(reads, genome, index=seeds); quantify(reads, genome, index=seeds)
     sequence_distances(sketches); sequence_distances(kmers); sequence_distances(taxa, method='k80')
-    pca(wide); adjacency(related); hierarchical(apart); kmedoids(apart, k=3); hdbscan(apart)
-    dbscan(apart, radius=40); optics(apart); pcoa(pairs); mds(pairs); umap(apart, iterations=9)
-    tsne(apart, iterations=9); nearest_neighbors(apart); cluster_quality(apart, clusters)
-    leiden(edges); louvain(edges); spectral(near, k=3); snn_cliq(near)
-    cluster_quality(edges, clusters); cut_tree(dendrogram, points)
+    pca(wide); adjacency(related, power=2); deconvolve(counts, profiles=profiles)
+    hierarchical(apart); kmedoids(apart, k=3); hdbscan(apart); dbscan(apart, radius=40)
+    optics(apart); pcoa(pairs); mds(pairs); umap(apart, iterations=9); tsne(apart, iterations=9)
+    nearest_neighbors(apart); cluster_quality(apart, clusters); cluster_quality(edges, clusters)
+    leiden(edges); louvain(edges); spectral(near, k=3); snn_cliq(near); cut_tree(dendrogram, points)
     bootstrap(taxa, tree, replicates=2); evolve_sequences(tree, root=genome)
     parsimony_score(tree, taxa, costs=costs); align(genes, genes, matrix=scores)
     align(genes, genes, pairing=pairing); coverage(mappings, features=features)
     depth(mappings); pileup(mappings); normalize(counts, method='tpm', lengths=lengths)
-    deconvolve(counts, profiles=counts); assemble(genes)
 """
 _CHANGES = [(a, b) for a in "ACGT" for b in "ACGT"]
 _MADE_UP = {
     "costs": [{"a": a, "b": b, "cost": int(a != b)} for a, b in _CHANGES],
     "scores": [{"a": a, "b": b, "score": 2 if a == b else -3} for a, b in _CHANGES],
     "pairing": [{"query": "gene1", "target": f"gene{n}"} for n in (1, 2, 3)],
+    "profiles": [{"gene": f"gene{n}", "one": n % 3, "other": n % 5} for n in range(1, 41)],
     "lengths": [{"feature": f"gene{n}", "length": 100 * n} for n in range(1, 41)],
 }
 
@@ -78,11 +87,24 @@ def run(name, arguments):
         names = [name for name, given in declaration.parameters.items() if given.is_positional]
         results = [apply_scalar(declaration, [options.pop(name)[0] for name in names], options)]
     else:
-        named = {k: Table.of(v) if isinstance(v, pa.Table) else v for k, v in arguments.items()}
-        results = [table.collect() for table in call(declaration, [], named).results.values()]
+        tables = {k: v for k, v in arguments.items() if isinstance(v, pa.Table)}
+        named = arguments | {k: Table.of(v, sam_headers=HEADERS) for k, v in tables.items()}
+        with _any_checksum(tables.values()):
+            results = [table.collect() for table in call(declaration, [], named).results.values()]
     for result in results:
         result.validate(full=True)
     return results
+
+
+def _any_checksum(tables):
+    """As if whoever changed a stored index had made its checksum fit."""
+    patches = contextlib.ExitStack()
+    for rows in tables:
+        if "checksum" in rows.column_names and len(rows):
+            for module in "gfdb.index.fm_tables", "gfdb.mapping.reference":
+                forged = mock.patch(f"{module}._checksum", return_value=rows["checksum"][0].as_py())
+                patches.enter_context(forged)
+    return patches
 
 
 @functools.cache
@@ -140,7 +162,8 @@ def cases(text, seed=0):
         for choice in parameter.choices or [True, False] * (parameter.type is bool):
             given = usual | {option: choice}
             if choice != usual.get(option, parameter.default):
-                for label, argument, make in chance.sample(changes, min(len(changes), 5)):
+                harsh = [change for change in changes if HARSH.search(change[0])]
+                for label, argument, make in harsh + chance.sample(changes, min(len(changes), 5)):
                     spoiled = lambda given=given, a=argument, make=make: given | {a: make()}  # noqa: E731
                     yield Case(f"{option}={choice!r}, {label}", name, spoiled)
 
@@ -203,12 +226,16 @@ def _spoiled_columns(name, column, row):
 
 def _strays(name, type, usual):
     if pa.types.is_integer(type):
+        near = [usual - 1, usual + 1, 4 * usual] if usual else []
         limit = 2 ** (type.bit_width - 1)
-        return list(dict.fromkeys(max(-limit, min(value, limit - 1)) for value in WHOLE))
+        return list(dict.fromkeys(max(-limit, min(value, limit - 1)) for value in near + WHOLE))
     if pa.types.is_floating(type):
         return FRACTIONS
     if usual and type in (BLOB, pa.binary()):
-        return [b"", usual[:-1], usual + b"\1", b"\xff" * len(usual), bytes(len(usual))]
+        alike = [b"\xff" * len(usual), bytes(len(usual)), usual[::-1], usual[8:] + usual[:8]]
+        return [b"", usual[:-1], usual + b"\1", *alike]
     if usual and type in (TEXT, pa.string()):
-        return [*WORDS, usual[:1], "é" + usual[2:], *CIGARS * (name == "cigar")]
+        alike = ["é" + usual[2:], usual[::-1], usual[1:] + usual[0], "$" + usual[1:]]
+        own = CIGARS if name == "cigar" else alike * (len(usual) > 20)
+        return [*WORDS, usual[:1], *own]
     return []

@@ -18,7 +18,7 @@ from gfdb.core.names import (
     shown_names,
 )
 from gfdb.core.parameters import About, Takes
-from gfdb.core.schemas import TEXT
+from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats, Ints
 
@@ -133,7 +133,7 @@ def load_label(table: Table, items: pa.Array, label: Label = None) -> LabelColum
 def labelled_items(table: Table) -> pa.Array:
     """The names that a table of labels has a row for, in order."""
     key = _usual_keys(table)[0]
-    names = table.select(key).collect()[key]
+    names = _readable(table, key)[key]
     if names.null_count or pa.types.is_nested(names.type):
         raise TableError(f"{table.label}: column {key} must have a name in every row.")
     return coded(names.cast(TEXT).combine_chunks()).names
@@ -143,7 +143,7 @@ def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) ->
     """These columns, or all. Every item needs a row; rows of other names are ignored."""
     key = _key_column(table, items)
     chosen = [_column(table, name) for name in columns] if columns else _other_columns(table, key)
-    held = table.select(*dict.fromkeys([key, *chosen])).collect()
+    held = _readable(table, *dict.fromkeys([key, *chosen]))
     if nested := [field.name for field in held.schema if pa.types.is_nested(field.type)]:
         raise TableError(f"{table.label}: column {nested[0]} must hold text or numbers.")
     held = held.filter(held[key].is_valid())
@@ -170,6 +170,12 @@ def load_design(table: Table, items: pa.Array, columns: Sequence[str] | None = N
     return Design(terms, np.hstack([part.values for part in parts]))
 
 
+def _readable(table: Table, *columns: str) -> pa.Table:
+    """Bytes count as text, and so does a column of nothing but NULL."""
+    untyped = (field.name for field in table.schema if field.type in (BLOB, pa.null()))
+    return table.with_text(*untyped).select(*columns).collect()
+
+
 def _key_column(table: Table, items: pa.Array) -> str:
     """The usual column of names, unless it has none of the items and another has some.
 
@@ -179,7 +185,7 @@ def _key_column(table: Table, items: pa.Array) -> str:
     texts = [field.name for field in table.schema if field.type == TEXT]
     for name in dict.fromkeys([*usual, *texts]):
         is_plain = not pa.types.is_nested(table.schema.field(name).type)
-        if is_plain and pc.is_in(items, _names(table.select(name).collect()[0], items)).true_count:
+        if is_plain and pc.is_in(items, _names(_readable(table, name)[0], items)).true_count:
             return name
     return usual[0]
 

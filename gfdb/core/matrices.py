@@ -296,11 +296,12 @@ def _require_numbers(table: Table, columns: list[str]) -> None:
 
 
 def _row_names(held: list[pa.RecordBatch], name: str, table: Table) -> pa.Array:
-    type, label = table.schema.field(name).type, table.label
-    column = pa.chunked_array([batch[name].cast(type) for batch in held], type)
-    if column.null_count or pa.types.is_nested(type):
+    label = table.label
+    named = Table(table.select(name).schema, lambda _: held, label).with_text(name)
+    column = named.collect()[name]
+    if column.null_count:
         raise TableError(f"{label}: column {name} must have a name in every row.")
-    names = column.cast(TEXT).combine_chunks()
+    names = column.combine_chunks()
     refuse_repeats(names, label, name, "Sum such rows with GROUP BY, or rename them.")
     return names
 

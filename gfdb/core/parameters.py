@@ -3,6 +3,7 @@
 import inspect
 import numbers
 import os
+import re
 import types
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,6 +59,7 @@ Paths = Annotated[Sequence[str], "paths"]
 FilePath = Annotated[str, "path"]
 Size = Annotated[str, "size"]
 
+_UNDECODED = re.compile("[\ud800-\udfff]")  # how Python keeps bytes that are no text
 _ACCEPTED: dict[Any, tuple[Any, str]] = {
     int: (numbers.Integral, "a whole number"),
     float: (numbers.Number, "a number"),
@@ -137,6 +139,8 @@ class Parameter:
             if self.choices and value not in self.choices:
                 wanted = f"one of {', '.join(map(str, self.choices))}"
                 hint = suggestion(str(value), map(str, self.choices))
+            elif self.type is str and not self.is_path and _UNDECODED.search(value):
+                wanted = "UTF-8 text"
             elif bounds and not bounds.low <= value <= bounds.high:
                 wanted = f"at most {LARGEST:,}" if value > LARGEST else str(bounds)
             else:

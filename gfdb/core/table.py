@@ -160,8 +160,16 @@ class Table:
         Without a `sample` column, all rows are one sample. Other columns are kept.
         """
         wanted = {name: self._type_for(kind, name) for name in columns}
-        fields = dict(zip(self.columns, self.schema.types, strict=True)) | wanted
         never_null = {name for name in columns if not kinds()[kind].columns[name].nullable}
+        return self._conformed(wanted, never_null)
+
+    def with_text(self, *columns: str) -> "Table":
+        """The table with those of these columns that it has as text, whatever their type."""
+        wanted = {f.name: TEXT for f in self.schema if f.name in columns and f.type != TEXT}
+        return self._conformed(wanted, set()) if wanted else self
+
+    def _conformed(self, wanted: dict[str, pa.DataType], never_null: set[str]) -> "Table":
+        fields = dict(zip(self.columns, self.schema.types, strict=True)) | wanted
 
         def scan(names: list[str]) -> Batches:
             present = [name for name in names if name in self.columns]
@@ -176,7 +184,9 @@ class Table:
 
         def samples() -> list[Sample] | None:
             known = self.samples()
-            return known and [s.changed(lambda one: one.require(kind, *columns)) for s in known]
+            return known and [
+                sample.changed(lambda one: one._conformed(wanted, never_null)) for sample in known
+            ]
 
         # Files that gfdb sorted itself hold no surprises, and DuckDB can skip most of their rows.
         files = self.parquet_files if self.is_sorted and pa.schema(fields) == self.schema else ()
@@ -210,6 +220,11 @@ class Table:
             return array if array.type == type else array.cast(type)
         except pa.ArrowInvalid as error:
             raise TableError(f"{self.label}: column {name}: {error}.") from None
+        except pa.ArrowNotImplementedError:
+            wanted = "text" if type == TEXT else type
+            raise TableError(
+                f"{self.label}: column {name} must be {wanted}, not {array.type}."
+            ) from None
 
 
 Reads = Annotated[Table, Takes(("reads",))]

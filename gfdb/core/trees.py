@@ -164,14 +164,15 @@ def load_trees(table: Table) -> dict[str, Tree]:
     """One or more trees, by the column `tree`. Without that, there is one, named ''."""
     optional = [name for name in ("name", "length", "support") if name in table.columns]
     columns = ["node", "parent", *optional]
-    rows = table.require("tree", *columns).select(*columns, *{"tree"} & {*table.columns}).collect()
+    required = table.require("tree", *columns).with_text("tree")
+    rows = required.select(*columns, *{"tree"} & {*table.columns}).collect()
     if not len(rows):
         raise TableError(f"{table.label} holds no tree.")
     if "tree" not in table.columns:
         return {"": _checked(rows, table.label)}
-    if rows["tree"].null_count or pa.types.is_nested(rows["tree"].type):
+    if rows["tree"].null_count:
         raise TableError(f"{table.label}: column tree must name a tree in every row.")
-    names, codes = coded(rows["tree"].cast(TEXT).combine_chunks())
+    names, codes = coded(rows["tree"].combine_chunks())
     parts = members_of(codes)
     rows = rows.combine_chunks()
     return {

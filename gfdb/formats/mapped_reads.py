@@ -26,9 +26,9 @@ def as_reads(table: Table) -> Table:
     """Any other table is given back as it is. Columns that the user has added are kept."""
     if not {"flag", "sequence"} <= kinds()["mappings"].columns_in(table.schema).keys():
         return table
-    mappings = table.require("mappings", "flag")
+    mappings = table.require("mappings", "flag").with_text("sequence", "quality")
     dropped = kinds()["mappings"].columns.keys() - kinds()["reads"].columns.keys()
-    schema = pa.schema([field for field in table.schema if field.name not in dropped])
+    schema = pa.schema([field for field in mappings.schema if field.name not in dropped])
 
     def primaries(columns: list[str]) -> Batches:
         needed = dict.fromkeys([*columns, "flag", *["sequence"] * ("quality" in columns)])
@@ -73,7 +73,7 @@ def _turn_back(batch: pa.RecordBatch) -> pa.RecordBatch:
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     is_reverse = batch["flag"].to_numpy() & REVERSE > 0
     for name in columns.keys() & {"sequence", "quality"}:
-        column = batch[name].cast(TEXT)
+        column = batch[name]
         if batch["sequence"].null_count:  # SAM has no other way to write an empty read
             column = pc.if_else(batch["sequence"].is_null(), pa.scalar("", TEXT), column)
         columns[name] = turned(column, is_reverse, name == "sequence")

@@ -17,7 +17,7 @@ from gfdb.core.matrices import LONG_COLUMNS
 from gfdb.core.names import name_order
 from gfdb.core.pairs import Distances, distances_table, is_distances, load_distances
 from gfdb.core.parameters import Paths, Takes
-from gfdb.core.schemas import TEXT
+from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.table import Table
 from gfdb.formats.files import CSV, PHYLIP, TSV, find_files, format_of, read_text, shown
 from gfdb.kernels.arrays import Flags, Floats
@@ -192,6 +192,7 @@ def as_square(table: Table) -> Distances | None:
     is_embedding = "axis_1" in table.columns
     if is_long or is_embedding or len(types) < 2 or any(map(pa.types.is_nested, types)):
         return None
+    table = table.with_text(*(field.name for field in table.schema if field.type == BLOB))
     first = table.select(table.columns[0]).collect()[0].combine_chunks()
     if len(first) != len(types) or first.null_count or pa.types.is_nested(first.type):
         return None

@@ -64,7 +64,7 @@ def is_long(piece: Piece) -> bool:
 
 def with_reads_columns(reads: Table) -> Table:
     """A table of sequences, or a user's own, with the other columns of reads filled in."""
-    reads = reads.require("reads", "sequence")
+    reads = reads.require("reads", "sequence").with_text("quality")
     if "mate" in reads.columns:
         reads = reads.require("reads", "fragment")
     if missing := [name for name in _DEFAULTS if name not in reads.columns]:

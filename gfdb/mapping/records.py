@@ -76,7 +76,7 @@ def mapping_rows(piece: Piece, placed: Placed, reference: Reference) -> pa.Recor
         "tags": pa.nulls(len(rows), TEXT),
     }
     for name in "sequence", "quality":
-        columns[name] = turned(columns[name].cast(TEXT), flags & REVERSE > 0, name == "sequence")
+        columns[name] = turned(columns[name], flags & REVERSE > 0, name == "sequence")
     if (flags & SUPPLEMENTARY).any():
         columns |= _of_split_reads(columns, places)
     schema = mappings_schema(rows.schema)

@@ -203,6 +203,8 @@ class _Search:
         raw, gradient = _raw_stress(points, self.order.disparities(points), False)
         offsets = points - points.mean(axis=0)
         total = self.count * float(np.vdot(offsets, offsets))  # the sum of the squared distances
+        if not total:  # a step that has gathered all points in one is as bad as any can be
+            return 1.0, np.zeros_like(points)
         return raw / total, (gradient - raw / total * 2 * self.count * offsets) / total
 
 
