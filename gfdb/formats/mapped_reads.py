@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from gfdb.core.columns import as_text, from_text, read_only
 from gfdb.core.complements import COMPLEMENTS
 from gfdb.core.engine import query, query_rows
+from gfdb.core.errors import TableError
 from gfdb.core.executor import parallel_map
 from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT, kinds
@@ -88,6 +89,8 @@ def turned(column: pa.Array, is_reverse: Flags, are_bases: bool) -> pa.Array:
     from gfdb.kernels.simd import VECTOR_BYTES
 
     text = as_text(column)
+    if not are_bases and text.data.max(initial=0) > ord("~"):  # turned, it would be no text
+        raise TableError("column quality has characters beyond ~, so is not Phred+33.")
     result: Bytes = empty(len(text.data) + VECTOR_BYTES, np.uint8)
     turn_rows(text, is_reverse, _COMPLEMENTS if are_bases else None, result)
     valid = column.is_valid().to_numpy(zero_copy_only=False) if column.null_count else None
