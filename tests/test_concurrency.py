@@ -14,7 +14,6 @@ import numpy as np
 import polars as pl
 import pytest
 import threadpoolctl
-from polars.testing import assert_frame_equal
 
 import gfdb
 from gfdb.core import executor, forks, progress
@@ -54,13 +53,11 @@ def run(name, positional, named):
     return getattr(gfdb, name)(*positional, **named)
 
 
-def assert_same(result, expected):
-    assert type(result) is type(expected)
-    pairs = (
-        zip(result, expected, strict=True) if isinstance(result, tuple) else [(result, expected)]
-    )
-    for one, other in pairs:
-        assert_frame_equal(one, other, check_exact=True)
+def is_same(result, expected):
+    """To the last bit."""
+    if isinstance(expected, tuple):
+        return type(result) is type(expected) and all(map(is_same, result, expected))
+    return result.schema == expected.schema and result.equals(expected)
 
 
 def in_a_fork(function, *arguments):
@@ -83,9 +80,9 @@ def test_threads_and_forked_processes_get_the_serial_results():
     assert blas_threads() == before
     with multiprocessing.get_context("fork").Pool(2) as pool:
         forked = pool.starmap_async(run, calls).get(250)
-    for at, serial in enumerate(expected):
-        for result in results[2 * at], results[2 * at + 1], forked[at]:
-            assert_same(result, serial)
+    for others in results[::2], results[1::2], forked:
+        triples = zip(SAMPLE, others, expected, strict=True)
+        assert [name for name, result, serial in triples if not is_same(result, serial)] == []
 
 
 def sql_scalars_and_files(out):
@@ -199,17 +196,18 @@ def test_each_reader_of_a_query_gets_its_own_error():
 
 
 def test_ctrl_c_ends_a_command_that_hears_nothing_and_removes_its_stage(tmp_path):
-    # This query spends hours before its first row.
+    # This query spends hours before its first row, and DuckDB waits for it at exit.
     endless = "SELECT max(hash(a.range + b.range)) FROM range(10000000) a, range(10000000) b"
     command = [sys.executable, "-m", "gfdb", "sql", endless, "-o", tmp_path / "out.parquet"]
     with subprocess.Popen(
         [*command, "--threads", "1"],
         stderr=subprocess.PIPE,
         text=True,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
-            while not any(tmp_path.iterdir()) and process.poll() is None:
+            while not any(tmp_path.glob(".gfdb-staging-*")) and process.poll() is None:
                 time.sleep(0.02)
             time.sleep(0.3)
             process.send_signal(signal.SIGINT)

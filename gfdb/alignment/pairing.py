@@ -58,7 +58,7 @@ def _equal_names(queries: Table, targets: pa.RecordBatch) -> Iterator[Piece]:
     for rows in _at_least(queries, len(targets) // 4):
         pairs = _matches([rows["name"]], [targets["name"]])
         seen += len(rows)
-        matched += np.count_nonzero(np.diff(pairs[:, 0], prepend=-1))
+        matched += int(np.count_nonzero(np.diff(pairs[:, 0], prepend=-1)))
         yield rows, pairs
     if matched < seen:
         log.warning(f"{seen - matched:,} of {seen:,} queries have no target of their name.")

@@ -106,7 +106,7 @@ def scratch(purpose: str, count: int, dtype: Any) -> Array:
     is held, as by a generator that has yielded, the next call gets other memory.
     """
     size = int(count) * np.dtype(dtype).itemsize
-    held, lent = getattr(_scratch, purpose, (None, None))
+    held, lent = getattr(_scratch, purpose, (None, lambda: None))
     if held is None or len(held) < size or lent() is not None:
         held = np.empty(size + size // 4, np.uint8).data
     array: Array = np.frombuffer(held, dtype, count)

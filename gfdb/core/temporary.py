@@ -1,10 +1,10 @@
 """This process's folder in TMPDIR. It goes when the process does, or else with the next one."""
 
-import atexit
 import fcntl
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -49,7 +49,8 @@ def _make(root: Path) -> Path:
             with suppress(OSError):  # where there are no locks, nothing counts as abandoned
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if (folder / LOCK).exists():
-                atexit.register(_remove, folder, lock, os.getpid())
+                # Unlike `atexit`, this runs after Ctrl-C in the shell too.
+                weakref.finalize(lock, _remove, folder, lock, os.getpid())
                 return folder
             lock.close()
 

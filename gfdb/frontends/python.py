@@ -1,6 +1,7 @@
 """Operations and scalars as the functions of the `gfdb` module."""
 
 import collections
+import copyreg
 import functools
 import inspect
 import os
@@ -99,9 +100,12 @@ def _several(operation: str, names: tuple[str, ...], frames: Sequence[Any]) -> A
 
 @functools.cache
 def _result_type(operation: str, names: tuple[str, ...]) -> Any:
-    several: Any = collections.namedtuple(f"{operation}_result", names)  # type: ignore[misc]
-    # No module has this class for pickle to find.
-    several.__reduce__ = lambda self: (_several, (operation, names, tuple(self)))
+    def reduced(results: Sequence[Any]) -> Any:
+        """No module has this class for pickle to find."""
+        return _several, (operation, names, tuple(results))
+
+    several = collections.namedtuple(f"{operation}_result", names)  # type: ignore[misc]
+    copyreg.pickle(several, reduced)
     return several
 
 

@@ -6,9 +6,11 @@ import signal
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import NoReturn
 
+INTERRUPTED = 128 + signal.SIGINT
 GRACE_SECONDS = 0.5  # for the main thread to unwind by itself
 _leaving = threading.Lock()
 
@@ -17,7 +19,10 @@ def leave(status: int) -> NoReturn:
     """Remove staged and temporary files, but wait for no work, and free no memory piecemeal."""
     with _leaving:
         try:
-            atexit._run_exitfuncs()
+            if status == INTERRUPTED:  # DuckDB's own exit function would wait for its query
+                weakref.finalize._exitfunc()  # type: ignore[attr-defined]
+            else:
+                atexit._run_exitfuncs()
             sys.stderr.flush()
         finally:
             os._exit(status)

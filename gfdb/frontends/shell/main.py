@@ -15,7 +15,7 @@ from gfdb.core.errors import GfdbError, OptionError, log, printable, suggestion
 from gfdb.core.progress import clear_progress
 from gfdb.core.version import __version__
 from gfdb.frontends.examples import dashed
-from gfdb.frontends.shell.interrupts import leave, watch_for_interrupts
+from gfdb.frontends.shell.interrupts import INTERRUPTED, leave, watch_for_interrupts
 
 # The commands that are not operations: each one's module, and what it does.
 COMMANDS = {
@@ -30,7 +30,7 @@ COMMANDS = {
     "demo": ("demo", "Run a small simulated study, from reads to a report"),
     "warmup": ("demo", "Compile the kernels now, so that no later run has to"),
 }
-INTERRUPTED, BROKEN_PIPE = 128 + signal.SIGINT, 128 + signal.SIGPIPE
+BROKEN_PIPE = 128 + signal.SIGPIPE
 
 
 def run() -> NoReturn:
