@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 from scipy.special import zeta
 
 import gfdb
-from gfdb.core.graphs import edges_table, is_edges, load_graph
+from gfdb.core.edge_columns import is_edges
+from gfdb.core.graphs import edges_table, load_graph
 from gfdb.core.table import Table
 from gfdb.network.degrees import fit_power_law
 

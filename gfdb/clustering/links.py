@@ -9,7 +9,8 @@ import pyarrow as pa
 from gfdb.clustering.partitions import indicators
 from gfdb.core.clusters import clusters_table
 from gfdb.core.columns import from_numbers
-from gfdb.core.graphs import Graph, is_edges, load_graph
+from gfdb.core.edge_columns import is_edges
+from gfdb.core.graphs import Graph, load_graph
 from gfdb.core.matrices import By, Columns, Rows, is_long
 from gfdb.core.parameters import About, Takes, Within
 from gfdb.core.schemas import TEXT

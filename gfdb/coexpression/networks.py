@@ -15,9 +15,10 @@ from gfdb.coexpression.correlations import (
     load_profiles,
 )
 from gfdb.core.declaration import operation
+from gfdb.core.edge_columns import end_columns
 from gfdb.core.errors import OptionError, TableError
 from gfdb.core.executor import for_each, parallel_map
-from gfdb.core.graphs import Edges, Graph, edges_table, end_columns, load_graph
+from gfdb.core.graphs import Edges, Graph, edges_table, load_graph
 from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, MatrixTable, Rows
 from gfdb.core.memory import require_memory

@@ -1,7 +1,7 @@
-"""What a matrix's samples and features amount to, and the choice of them by that."""
+"""What a matrix's samples and features amount to, and filters by that."""
 
 from dataclasses import replace
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,12 @@ from gfdb.core.columns import from_floats, from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError, TableError, log
 from gfdb.core.matrices import By, Columns, Matrix, MatrixTable, Rows, load_matrix, matrix_table
-from gfdb.core.parameters import About, Count, Fraction, Natural
+from gfdb.core.parameters import About, Fraction, Natural
 from gfdb.core.sparse import rearranged
 from gfdb.core.table import Table
-from gfdb.expression.checks import finite, has_negatives, looks_logged, non_negative
-from gfdb.expression.moments import Moments, tally_features, tally_items
+from gfdb.expression.checks import finite
+from gfdb.expression.moments import tally_features, tally_items
 from gfdb.kernels.arrays import Flags, Floats, Ints
-from gfdb.kernels.expression.cells import EXPM1, SAME
 
 MinValue = (
     Annotated[float, About("The least value that counts as detected; by default, any but zero.")]
@@ -26,8 +25,6 @@ MinValue = (
 Pattern = (
     Annotated[str, About("A regular expression for some features' names, such as `^MT-`.")] | None
 )
-
-MEAN_BINS = 20  # Seurat's
 
 
 @operation()
@@ -162,69 +159,3 @@ def _within(values: Floats | Ints, low: float | None, high: float | None = None)
 def _emptied(matrix: Matrix) -> Matrix:
     """A long table cannot hold samples without features."""
     return replace(matrix, items=matrix.items[:0], features=matrix.items[:0], values=np.eye(0))
-
-
-class VariableFeatures(NamedTuple):
-    matrix: Table
-    features: Table
-
-
-@operation()
-def variable_features(
-    matrix: MatrixTable,
-    *,
-    top: Count = 2000,
-    method: Literal["dispersion", "variance"] | None = None,
-    rows: Rows = None,
-    columns: Columns = None,
-) -> VariableFeatures:
-    """Keep the features of a matrix that vary most.
-
-    `matrix` has only those. `features` ranks them all, with their `mean`, `variance`, `score`, and
-    whether they are `selected`. A constant feature has no score, and is never selected.
-
-    Args:
-        matrix: Normalised values, as a rule after `log1p`.
-        top: How many features to keep.
-        method: `dispersion` is the log of variance over mean, as a z-score among features of like
-            mean, as in Seurat and scanpy; small fractions are taken for `log1p` values and turned
-            back first. It is the default, unless there are negative values.
-
-    Example:
-        variable_features(counts, top=10)
-    """
-    values = finite(load_matrix(matrix, rows, columns)).at_least(2)
-    if method == "variance" or (method is None and has_negatives(values)):
-        moments = tally_features(values.values).moments
-        scores = np.where(moments.squares > 0, moments.variances, np.nan)
-    else:
-        is_logged = looks_logged(non_negative(values, "dispersion") if method else values)
-        moments = tally_features(values.values, function=EXPM1 if is_logged else SAME).moments
-        scores = _dispersion_scores(moments)
-    order = np.argsort(-scores, kind="stable")
-    count = min(top, int((~np.isnan(scores)).sum()))
-    if not count:
-        raise TableError(f"every feature of {values.label} is constant.")
-    ranking = {
-        "feature": values.features.take(from_numbers(order)),
-        "mean": from_numbers(moments.means[order]),
-        "variance": from_floats(moments.variances[order]),
-        "score": from_floats(scores[order]),
-        "selected": pa.array(np.arange(len(order)) < count),
-    }
-    kept = submatrix(values, np.arange(values.shape[0]), np.sort(order[:count]))
-    return VariableFeatures(matrix_table(kept), Table.of(ranking))
-
-
-def _dispersion_scores(moments: Moments) -> Floats:
-    """A feature that is alone in its bin scores 1, as in scanpy."""
-    levels, varies = np.log1p(moments.means), moments.squares > 0
-    edges = np.linspace(levels.min(), levels.max(), MEAN_BINS + 1)[1:-1]
-    bins = np.searchsorted(edges, levels[varies])
-    logs = np.log(moments.variances[varies] / moments.means[varies])
-    sizes = np.bincount(bins)[bins]
-    gaps = logs - np.bincount(bins, logs)[bins] / sizes
-    spreads = np.sqrt(np.bincount(bins, gaps**2)[bins] / np.maximum(sizes - 1, 1))
-    scores = np.full(len(levels), np.nan)
-    scores[varies] = np.where(sizes > 1, gaps / np.where(spreads > 1e-12, spreads, np.inf), 1)
-    return scores

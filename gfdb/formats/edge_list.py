@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gfdb.core.edge_columns import NOT_NODES, named_ends
 from gfdb.core.errors import FormatError, excerpt
-from gfdb.core.graphs import NOT_NODES, named_ends
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.formats.delimited import check_width, typed_table

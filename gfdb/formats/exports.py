@@ -149,8 +149,8 @@ def _lists_of(path: Path, format: Format) -> list[Path]:
 
 def _make_matrix(table: Table, output: Staged, format: Format) -> Staged:
     from gfdb.core.matrices import load_matrix
+    from gfdb.formats.anndata_objects import as_anndata
     from gfdb.formats.matrix_export import write_matrix_market
-    from gfdb.formats.matrix_hdf5 import as_anndata
 
     [file] = output.files
     lists = {place: Path(f"{file}-{n}") for n, place in enumerate(_lists_of(output.path, format))}

@@ -203,7 +203,7 @@ def _side_by_side(parts: list[Matrix], reading: Reading, label: str) -> Matrix:
 
 
 def anndata_table(data: Any, label: str) -> Table:
-    from gfdb.formats.matrix_hdf5 import from_anndata
+    from gfdb.formats.anndata_objects import from_anndata
 
     samples, features, values, *_ = from_anndata(data.to_memory() if data.isbacked else data, label)
     return matrix_table(named_matrix(samples.names, features.names, values, label), label)

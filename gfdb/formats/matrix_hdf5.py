@@ -1,26 +1,23 @@
-"""Matrices in HDF5, as 10x and anndata lay them out; and AnnData objects."""
+"""Matrices in HDF5, as 10x and anndata lay them out."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gfdb.core.columns import from_numbers
-from gfdb.core.errors import FormatError, GfdbError, OptionError, TableError, listing
+from gfdb.core.errors import FormatError, GfdbError
 from gfdb.core.executor import parallel_map
-from gfdb.core.labels import load_labels
-from gfdb.core.libraries import without_warnings
-from gfdb.core.matrices import Matrix
 from gfdb.core.memory import require_memory, scratch
-from gfdb.core.names import name_order, places_of, shown_names
+from gfdb.core.names import name_order
 from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.sparse import RepeatedCellError, rearranged_as_read
 from gfdb.core.table import Table
+from gfdb.formats.anndata_objects import from_anndata, imported_anndata, spelled
 from gfdb.formats.files import on_disk, shown
 from gfdb.formats.limits import check_expansion
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading, repeated_cell
@@ -41,7 +38,7 @@ def read_hdf5(path: Path, reading: Reading) -> FileMatrix:
 
 def read_observations(path: Path) -> Table:
     """The sample sheet in an h5ad file."""
-    with _opened(path) as file, _anndata() as anndata:
+    with _opened(path) as file, imported_anndata() as anndata:
         frame = anndata.io.read_elem(file["obs"])
         sheet = pa.Table.from_pandas(frame.rename_axis("item").reset_index())
         return Table.of(sheet, label=shown(path))
@@ -115,7 +112,7 @@ def _read_10x(file: Any, label: str, reading: Reading) -> FileMatrix:
 def _read_h5ad(file: Any, path: Path, layer: str) -> FileMatrix:
     """Sparse rows are read by themselves; for other layouts, anndata reads the whole file."""
     group = file.get({"X": "X", "raw": "raw/X"}.get(layer, f"layers/{layer}"))
-    with _anndata() as anndata:
+    with imported_anndata() as anndata:
         if group is None or group.attrs.get("encoding-type") != "csr_matrix":
             cells = math.prod(getattr(group, "shape", ()))
             require_memory(16 * cells, f"reading {cells:,} values", "Save them as sparse rows.")
@@ -124,7 +121,7 @@ def _read_h5ad(file: Any, path: Path, layer: str) -> FileMatrix:
         samples, features = (
             _texts(index)
             if index.attrs.get("encoding-type") == "string-array"
-            else _spelled(anndata.io.read_elem(index))
+            else spelled(anndata.io.read_elem(index))
             for index in (frame[frame.attrs["_index"]] for frame in frames)
         )
     return _read_rows(group, samples, features, shown(path))
@@ -132,10 +129,6 @@ def _read_h5ad(file: Any, path: Path, layer: str) -> FileMatrix:
 
 def _texts(dataset: Any) -> pa.Array:
     return pa.array(dataset[:].tolist(), BLOB).cast(TEXT)
-
-
-def _spelled(index: Any) -> pa.Array:
-    return pa.array(list(map(str, index)), TEXT)
 
 
 def _read_rows(
@@ -212,61 +205,3 @@ class _Numbers:
             data = np.stack(tuple(data.reshape(width, self._chunk)), axis=1)
         numbers: Array = data.view(self._type).reshape(self._chunk)
         return numbers
-
-
-@contextmanager
-def _anndata() -> Iterator[Any]:
-    try:
-        import anndata
-    except ImportError:
-        raise GfdbError("h5ad needs an extra package: pip install 'gfdb[anndata]'") from None
-    with without_warnings():  # of old layouts, and of repeated names
-        yield anndata
-
-
-def from_anndata(data: Any, label: str, layer: str = "X") -> FileMatrix:
-    from scipy.sparse import csr_array, issparse
-
-    layers = {"X": data.X, **data.layers, "raw": data.raw and data.raw.X}
-    if (values := layers.get(layer)) is None:
-        known = listing(name for name, values in layers.items() if values is not None)
-        raise OptionError(f"{label} has no layer {layer}, only: {known or 'none'}.")
-    if issparse(values):
-        values.check_format(full_check=True)  # scipy and the kernels trust the indices
-        values = csr_array(values, dtype=np.float64)
-    else:
-        values = np.asarray(values, np.float64)
-    features = (data.raw if layer == "raw" else data).var_names
-    samples, features = (
-        Names(_spelled(one), lambda _: label) for one in (data.obs_names, features)
-    )
-    return FileMatrix(samples, features, values)
-
-
-def as_anndata(matrix: Matrix) -> Any:
-    """It shares the matrix's values."""
-    for names in matrix.items, matrix.features:
-        if len(unfit := names.filter(pc.match_substring(names, "\0"))):
-            raise TableError(f"h5ad cannot hold names with NUL: {shown_names(unfit)}. Rename them.")
-    with _anndata() as anndata:
-        from scipy.sparse import csr_matrix  # which scanpy takes everywhere, unlike csr_array
-
-        data = anndata.AnnData(csr_matrix(matrix.values) if matrix.is_sparse else matrix.values)
-        data.obs_names, data.var_names = matrix.items.to_pylist(), matrix.features.to_pylist()
-        return data
-
-
-def annotated_anndata(
-    matrix: Matrix, obs: Table | None, var: Table | None, obsm: Mapping[str, Matrix]
-) -> Any:
-    """With values of its own, since scanpy changes them in place."""
-    data = as_anndata(matrix).copy()
-    for table, names, frame in (obs, matrix.items, data.obs), (var, matrix.features, data.var):
-        for column in load_labels(table, names, None) if table else ():
-            values = column.values.cast(TEXT) if column.name == "cluster" else column.values
-            plain = values.dictionary_encode() if values.type == TEXT else values
-            frame[column.name] = plain.to_pandas().array
-    for name, points in obsm.items():
-        places = places_of(matrix.items, points.items, f"the embedding {name} has no row for")
-        data.obsm[name] = points.dense()[places]
-    return data

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import operation
 from gfdb.core.errors import FormatError, StoreError, TableError, excerpt, listing
-from gfdb.core.matrices import LONG_COLUMNS
 from gfdb.core.names import name_order
 from gfdb.core.pairs import Distances, distances_table, is_distances, load_distances
 from gfdb.core.parameters import Paths, Takes
 from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.table import Table
+from gfdb.core.wide_tables import LONG_COLUMNS
 from gfdb.formats.files import CSV, PHYLIP, TSV, find_files, format_of, read_text, shown
 from gfdb.kernels.arrays import Flags, Floats
 

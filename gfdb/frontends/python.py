@@ -233,7 +233,7 @@ def to_anndata(
         obsm: Embeddings of the samples by name, as `{"X_pca": scores}`.
         rows: What a wide table's rows are, if its first column does not say.
     """
-    from gfdb.formats.matrix_hdf5 import annotated_anndata
+    from gfdb.formats.anndata_objects import annotated_anndata
 
     def table(value: Any, name: str, *kinds: str) -> Table:
         return with_usual_names(as_table(value, Takes(kinds), f"the table {name}"))

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from gfdb.core.columns import from_lists, from_numbers, offsets_of, read_only
 from gfdb.core.declaration import operation
+from gfdb.core.edge_columns import end_columns
 from gfdb.core.executor import parallel_map
-from gfdb.core.graphs import Directed, Edges, end_columns
+from gfdb.core.graphs import Directed, Edges
 from gfdb.core.memory import require_memory
 from gfdb.core.names import Speller
 from gfdb.core.parameters import Within

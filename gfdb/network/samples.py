@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gfdb.core.columns import from_floats, from_numbers, repeated
+from gfdb.core.edge_columns import end_columns
 from gfdb.core.errors import TableError
-from gfdb.core.graphs import Graph, end_columns, load_graph, load_lengths, load_strengths
+from gfdb.core.graphs import Graph, load_graph, load_lengths, load_strengths
 from gfdb.core.names import places_of
 from gfdb.core.parameters import About
 from gfdb.core.schemas import TEXT

@@ -14,7 +14,6 @@ from gfdb.core.matrices import (
     Matrix,
     MatrixTable,
     Rows,
-    axis_columns,
     embedding_table,
     load_matrix,
     matrix_table,
@@ -23,6 +22,7 @@ from gfdb.core.memory import require_memory
 from gfdb.core.names import places_of, shown_names
 from gfdb.core.parameters import About, Count, Takes
 from gfdb.core.table import Table
+from gfdb.core.wide_tables import axis_columns
 from gfdb.kernels.arrays import Floats
 from gfdb.ordination.axes import of_amounts
 from gfdb.ordination.centering import centered

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from gfdb.core.errors import OptionError, TableError, listing, suggestion
 from gfdb.core.labels import LabelColumn
-from gfdb.core.matrices import axis_columns
 from gfdb.core.pairs import is_distances
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
+from gfdb.core.wide_tables import axis_columns
 from gfdb.kernels.arrays import Floats
 from gfdb.pictures import style
 from gfdb.pictures.marks import Painter, labels_for, write_names

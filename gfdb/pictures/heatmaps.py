@@ -46,7 +46,7 @@ def heatmap(
 ) -> None:
     matrix = load_matrix(table, rows, columns).at_least(1)
     if matrix.shape[1] > top:
-        from gfdb.expression.summaries import variable_features
+        from gfdb.expression.variability import variable_features
 
         style.note(figure, f"The {top:,} of {matrix.shape[1]:,} features that vary most.")
         chosen = variable_features(matrix_table(matrix, table.label), top=top, method="variance")

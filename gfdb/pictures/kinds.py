@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from gfdb.core.edge_columns import is_edges
 from gfdb.core.errors import OptionError, TableError, listing, suggestion
-from gfdb.core.graphs import is_edges
 from gfdb.core.table import Table
 
 
