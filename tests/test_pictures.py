@@ -308,6 +308,9 @@ def test_elbow_silhouettes_and_sizes():
     assert pick.get_xdata()[0] == 3
     scores = silhouette_samples(points, joined["cluster"])
     axes = gfdb.plot("study/points", kind="silhouette", labels="study/clusters").axes[0]
+    assert keys(gfdb.plot(gfdb.cluster_quality("study/points", "study/clusters"))) == [
+        f"mean: {scores.mean():.2f}"
+    ]
     for cluster, steps in enumerate(axes.patches, 1):
         expected = -np.sort(-scores[joined["cluster"].to_numpy() == cluster])
         np.testing.assert_allclose(steps.get_data().values, expected, atol=1e-6)

@@ -131,9 +131,9 @@ def choose(
 ) -> tuple[Kind, Table]:
     """The first picture of an operation's results that is of this kind, and takes the options."""
     first = next(iter(tables.values()))
-    fitting = [
-        (KINDS[name], table) for table in tables.values() for name in subject_of(table).kinds
-    ]
+    # A summary, which holds only numbers, would pass for a wide matrix.
+    ordered = sorted(tables.values(), key=lambda table: subject_of(table).name == "wide")
+    fitting = [(KINDS[name], table) for table in ordered for name in subject_of(table).kinds]
     if not fitting:
         raise TableError(
             f"{first.label} has no picture: its columns are {listing(first.columns, 12)}. "

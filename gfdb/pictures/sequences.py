@@ -31,7 +31,7 @@ def quality(
     grid = style.panels(figure, len(mates), size=(3.6, 3.4), sharey=True)
     styles = {} if is_alone else line_styles(figure, list(samples), labels, label)
     positions, mate_of = rows.complete("position"), np.array(rows.text("mate").to_pylist())
-    width = math.ceil(positions.max() / MOST_POSITIONS)
+    width = math.ceil(positions.max(initial=1) / MOST_POSITIONS)
     weights = rows["reads"] if "reads" in rows else np.ones(len(rows))
     wanted = ["position", "mean", *["p10", "p25", "median", "p75", "p90"] * is_alone]
     columns = {name: rows[name] for name in wanted if name in rows}

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from gfdb.core.engine import quote_text
 from gfdb.core.names import name_order
 from gfdb.core.schemas import TEXT
-from gfdb.core.table import Table
+from gfdb.core.table import DEFAULT_SAMPLE, Table
 from gfdb.kernels.arrays import Floats
 from gfdb.pictures import style
 from gfdb.pictures.rows import Rows, sample_sql
@@ -124,7 +124,7 @@ def _ruler(table: Table, reference: Table | None) -> Ruler:
         genome_of = genomes(table, reference, letters=False)
         lengths: dict[str, int] = {}
         for sample in samples.groups("sample"):
-            for chrom, length in genome_of(sample).lengths.items():
+            for chrom, length in genome_of(sample or DEFAULT_SAMPLE).lengths.items():
                 lengths[chrom] = max(length, lengths.get(chrom, 0))
         return Ruler(lengths)
     start, stop = ("position",) * 2 if "position" in table.columns else ("start", "stop")
