@@ -110,7 +110,9 @@ def test_hundreds_of_samples_are_compared_on_a_small_page(here):
     gfdb.connect("db")["contigs"] = contigs
     gfdb.report("db", "x.html")
     body = sections("x.html")["contigs"]
-    assert {row["sample"]: row["n50"] for row in rows(body)}["s99"] == "300"
+    assert [(row["sample"], row["n50"]) for row in rows(body)] == [
+        (f"s{n}", f"{3 * n + 3}") for n in range(300)
+    ]
     compared, lines = pictures(body)
     assert ">n50<" in compared
     assert ">300 samples<" in lines

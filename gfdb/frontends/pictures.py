@@ -62,13 +62,14 @@ def plot(
         axes: Which axes of an embedding or of loadings to show; by default, the first.
         top: How many features a heatmap or loadings show, or a volcano or a network names.
         scale: Whether a heatmap scales each row to mean 0 and deviation 1, as it does by default.
+        columns: The columns of a wide table for a heatmap, or the figures to compare samples by.
         title: A heading for the picture.
         out: A file to write, ending in .png, .svg or .pdf.
         overwrite: Replace an existing file.
         threads: How many threads to use; by default, all cores.
 
     Example:
-        plot(mappings, features=features, out='depth.png')
+        plot(mappings, features=features, out='mappings.png')
     """
     given = PLOT.bind([], locals())
     from gfdb.pictures.drawing import picture_format, picture_of, rendered, write_file

@@ -36,7 +36,7 @@ th { position: sticky; top: 0; background: #fff; box-shadow: inset 0 -1px #888; 
 tbody tr:nth-child(even) { background: #f4f4f4; }
 .number { text-align: right; }
 .pictures { display: flex; flex-wrap: wrap; gap: 1rem; align-items: start; }
-figure { margin: 0; max-width: 100%; max-height: 56rem; overflow: auto; }
+figure { margin: 0; max-width: 100%; max-height: 64rem; overflow: auto; }
 img { max-width: 100%; zoom: .85; }
 @media print { section .rows, figure { max-height: none; } }
 """

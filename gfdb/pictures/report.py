@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from gfdb.core.engine import query_rows
 from gfdb.core.errors import GfdbError, StoreError, log
+from gfdb.core.names import name_order
 from gfdb.core.progress import tracked
 from gfdb.core.table import Sample, Table
 from gfdb.pictures.drawing import picture_of, rendered
 from gfdb.pictures.key_figures import key_figures
 from gfdb.pictures.kinds import KINDS, subject_of
 from gfdb.pictures.page import Section
-from gfdb.pictures.rows import of_samples, sample_sql
+from gfdb.pictures.rows import Rows, of_samples, sample_sql
 from gfdb.store.database import TableFolder
 from gfdb.store.parquet_reader import ParquetFile
 from gfdb.store.summary import summary_of
@@ -91,6 +92,8 @@ def _fill(section: Section, whole: Table, others: Mapping[str, Table], max_rows:
     else:
         if table and _holds(table) == "reads" and table is not whole:
             figures = _with_all_reads(figures, whole)
+        if "sample" in figures.column_names:
+            figures = figures.take(name_order(Rows(Table.of(figures), "sample").text("sample")))
         section.shown, section.has_figures = figures, True
     if table is None:
         return
