@@ -122,10 +122,10 @@ def test_hundreds_of_samples_are_compared_on_a_small_page(here):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_browser_shows_the_pictures_and_names_and_asks_for_nothing(here):
     db, short = gfdb.connect("db"), "<b>$a^$</b>"
-    db[HOSTILE] = pl.DataFrame({HOSTILE: [short]})
     db["spectrum"] = pl.DataFrame(
         {"sample": [HOSTILE, short, "\0"], "k": 5, "count": 1, "kmers": 2}
     )
+    pl.DataFrame({HOSTILE: [short]}).write_parquet(here / "db" / f"{HOSTILE}.parquet")
     gfdb.report("db", "x.html", title=f"</title>{HOSTILE}")
     # The page's policy would stop the probe, and hide what the escaping lets through.
     page, removed = re.subn('<meta http-equiv="Content-S.*', "", Path("x.html").read_text())
