@@ -30,7 +30,8 @@ _FORMULA = r"'*(?:[=@\t\r\n]|[+-].|#[ #])"
 _FORMULA_STARTS = np.frombuffer(b"'=@\t\r\n+-#", np.uint8)
 _SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _BY_POSITION = ("sequence", "quality")  # in TSV, which programs read, a mark would shift these
-_MISSING = ["", "NA", "N/A", "#N/A", "NULL", "null"]
+_MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null"]
+_GROUPED_BY_POINTS = r"^[+-]?[1-9]\d?\d?(\.\d{3})+(,\d*)?$"  # where commas are decimal marks
 # Leading zeros and very many digits mark an identifier, which must stay text.
 _WHOLE = r"[+-]?(?:0|[1-9]\d{0,17})"
 _TYPES = [
@@ -119,6 +120,8 @@ def typed_table(
 ) -> Table:
     """The filled rows of a file's cells. The columns `texts` stay text, whatever they hold."""
     cells = cells.filter(functools.reduce(pc.or_, (column.is_valid() for column in cells.columns)))
+    if layout.names[1:] and not layout.names[-1] and cells.columns[-1].null_count == len(cells):
+        cells = cells.remove_column(cells.num_columns - 1)  # the lines end in a separator
     headings = without_defusing(pa.array(cells.column_names, TEXT), path).to_pylist()
     names = [name.lower() if name.lower() in known_columns() else name for name in headings]
     columns = []
@@ -154,7 +157,9 @@ def _typed(name: str, values: pa.Array, separator: str) -> pa.Array:
     if known and known.type == "text":
         return values if name == "comment" else trimmed
     numbers = pc.if_else(pc.is_in(trimmed, pa.array(_MISSING, TEXT)), None, trimmed)
-    if separator == ";":
+    if separator == ";" and pc.any(pc.match_substring(numbers, ",")).as_py():
+        is_grouped = pc.match_substring_regex(numbers, _GROUPED_BY_POINTS)
+        numbers = pc.if_else(is_grouped, pc.replace_substring(numbers, ".", ""), numbers)
         numbers = pc.replace_substring(numbers, ",", ".")
     for pattern, type in _TYPES:
         fits = pc.match_substring_regex(numbers, f"^(?:{pattern})$", ignore_case=True)

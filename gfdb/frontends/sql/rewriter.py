@@ -57,7 +57,7 @@ class Tables(Protocol):
 class With(NamedTuple):
     """The CTEs so far of one WITH clause."""
 
-    text: str
+    nodes: Nodes
     names: Mapping[str, Headers]
 
 
@@ -78,7 +78,7 @@ class Rewriter:
         rewritten = self._rewrite(nodes, scope)
         sql, self.last_headers = render(rewritten), self._headers(rewritten, scope)
         for clause in reversed(scope):
-            sql = f"{clause.text} FROM ({sql})"
+            sql = f"{render(clause.nodes)} FROM ({sql})"
         named = set(re.findall(r"\$(p_\w+)", sql))
         used = {name: self.parameters[name] for name in named if name in self.parameters}
         return self.session.engine.connection.sql(sql, params=used or None)
@@ -172,7 +172,7 @@ class Rewriter:
                 renames = nodes[start + 1].is_parentheses
                 headers = {} if renames else self._headers(query, scope)
                 names = names | {(nodes[start].name or "").lower(): headers}
-                scope, start = (*outer, With(render(clause), names)), index + 2
+                scope, start = (*outer, With(tuple(clause), names)), index + 2
                 if at(nodes, index + 1).word != ",":
                     return clause, scope
             elif (
