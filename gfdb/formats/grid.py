@@ -108,7 +108,7 @@ def read_cells(text: str, layout: Layout, path: Path, first_line: int = 1) -> pa
     if len(body) > LONGEST_LINE and (found := _long_line(body)) is not None:
         line = first_line + layout.header_line + body.count("\n", 0, found)
         raise too_long(f"{shown(path)}, line {line}", "the line", LONGEST_LINE)
-    uneven = []
+    uneven: list[Any] = []
 
     def skip_if_empty(row: Any) -> str:
         if not uneven and row.text.strip(f" \t{layout.separator}"):
