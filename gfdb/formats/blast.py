@@ -20,7 +20,7 @@ _COLUMNS = """
         query_start, query_stop,
         if(strand = '-', target_stop, target_start) AS first,
         if(strand = '-', target_start, target_stop) AS last,
-        printf('%.3g', evalue) AS evalue, printf('%.1f', bits) AS bits
+        printf('%.3g', evalue::DOUBLE) AS evalue, printf('%.1f', bits::DOUBLE) AS bits
     FROM measured
 """
 
