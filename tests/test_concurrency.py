@@ -34,7 +34,7 @@ pytestmark = [
 # One for each library, pool and kind of result. GFDB_THOROUGH takes the whole catalog.
 SAMPLE = [
     *["count_kmers", "map_reads", "pileup", "private_kmers", "format_alignment", "word_counts"],
-    *["pca", "gaussian_mixture", "wgcna", "distances", "leiden", "neighbor_joining"],
+    *["pca", "gaussian_mixture", "wgcna", "distances", "leiden", "sammon"],
 ]
 if os.environ.get("GFDB_THOROUGH"):
     SAMPLE = [name for name, entry in operations().items() if not entry.load().lazy]
@@ -135,7 +135,7 @@ def test_what_needs_polars_threads_is_refused_after_a_fork(tmp_path):
     assert in_a_fork(refusals, tmp_path) == []
 
 
-def test_callers_may_leave_shared_settings_in_any_order():
+def test_callers_may_leave_shared_settings_in_any_order_and_on_any_thread():
     with library_threads(1):
         pass
     with threadpoolctl.threadpool_limits(3, "blas"):
@@ -145,7 +145,8 @@ def test_callers_may_leave_shared_settings_in_any_order():
             context.__enter__()
         seen = [blas_threads()]
         for context in contexts:
-            context.__exit__(None, None, None)
+            with ThreadPoolExecutor(1) as other:
+                other.submit(context.__exit__, None, None, None).result()
             seen.append(blas_threads())
         assert seen == [{1}, {2}, {2}, {3}, {3}]
         assert warnings.filters == filters

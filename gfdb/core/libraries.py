@@ -63,12 +63,19 @@ def _loaded(api: str, has_sklearn: bool = False) -> list[Any]:
 
 
 def _limited(libraries: list[Any], threads: int) -> ExitStack:
-    """Unlike threadpoolctl's own limits, this may be lifted by another thread than set it."""
     usual = ExitStack()
     for library in libraries:
-        usual.callback(library.set_num_threads, library.num_threads)
-        library.set_num_threads(threads)
+        usual.callback(_set_threads, library, library.num_threads)
+        _set_threads(library, threads)
     return usual
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    """threadpoolctl would heed only the first thread that ever set OpenBLAS."""
+    give_up_control = getattr(library, "clear_controlling_thread", lambda force: None)
+    give_up_control(force=True)
+    library.set_num_threads(threads)
+    give_up_control(force=True)
 
 
 _blas = _Shared(lambda threads: _limited(_loaded("blas"), threads))
