@@ -3,6 +3,7 @@
 import argparse
 import csv
 import itertools
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -32,6 +33,10 @@ class Parser(argparse.ArgumentParser):
         raise OptionError(f"{message}. See {self.prog} --help.")
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
+        if "_ARGCOMPLETE" in os.environ:
+            from gfdb.frontends.shell.completion import complete_arguments
+
+            complete_arguments(self)
         known = self._option_string_actions
         for word in itertools.takewhile("--".__ne__, arguments):
             if (option := _OPTION.fullmatch(word)) and option[1] not in known:
@@ -55,9 +60,11 @@ class Parser(argparse.ArgumentParser):
         spellings = dict.fromkeys(
             [f"--{dashed(parameter.name)}", *["-k"] * (parameter.name == "k")]
         )
-        self.add_argument(
+        action = self.add_argument(
             *spellings, default=argparse.SUPPRESS, help=about.replace("%", "%%"), **how
         )
+        if not (parameter.takes or parameter.is_path):
+            action.__dict__["completer"] = lambda **_: list(map(str, parameter.choices))
 
     def add_output(self, required: bool = False, about: str = "") -> None:
         self.add_argument(

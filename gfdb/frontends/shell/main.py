@@ -28,6 +28,7 @@ COMMANDS = {
     "plot": ("pictures", "Draw a table as PNG, SVG or PDF"),
     "report": ("pictures", "Write one page on a database, with figures and pictures"),
     "demo": ("demo", "Run a small simulated study, from reads to a report"),
+    "completion": ("completion", "Print the code that makes bash, zsh or fish complete on Tab"),
     "warmup": ("demo", "Compile the kernels now, so that no later run has to"),
 }
 BROKEN_PIPE = 128 + signal.SIGPIPE
@@ -39,7 +40,7 @@ def run() -> NoReturn:
     gc.set_threshold(200_000)  # collections during the imports would find nothing
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle BLAS threads would spin for 0.1 s
     watch_for_interrupts(_report_interrupt)
-    leave(main(sys.argv[1:]))
+    leave(main([_completed_command()] if "_ARGCOMPLETE" in os.environ else sys.argv[1:]))
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -116,11 +117,22 @@ def dispatch(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _overview() -> str:
-    groups = {"Tables and SQL": {name: about for name, (_, about) in COMMANDS.items()}} | {
+def _completed_command() -> str:
+    """On Tab, the command gets no further than its parser."""
+    from gfdb.frontends.shell.completion import typed_command
+
+    return typed_command({k: v for commands in _groups().values() for k, v in commands.items()})
+
+
+def _groups() -> dict[str, dict[str, str]]:
+    return {"Tables and SQL": {name: about for name, (_, about) in COMMANDS.items()}} | {
         title: {dashed(e.name): e.summary for e in operations().values() if e.field == field}
         for field, title in FIELDS.items()
     }
+
+
+def _overview() -> str:
+    groups = _groups()
     width = max(len(name) for commands in groups.values() for name in commands)
     lines = ["usage: gfdb COMMAND ...", "", "Functional genomics in which everything is a table."]
     for title, commands in groups.items():
