@@ -8,11 +8,14 @@ import sys
 import time
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import gfdb
 from gfdb.core.catalog import operations
 from gfdb.core.resources import PACKAGE
+from gfdb.core.schemas import TEXT
+from gfdb.formats import delimited
 from gfdb.frontends.shell.main import COMMANDS
 from tests.naive import GFDB, files_in
 
@@ -59,7 +62,7 @@ def test_every_command_is_listed_and_has_an_example(shell, command):
             {"numba"},
         ),
         (["sql", "--db", "study", "FROM kmer_spectrum(kmers)"], {"numba"}),
-        (["tables", "study"], {"numba"}),
+        (["tables", "study"], {"numba", "polars"}),
     ],
 )
 def test_light_commands_load_no_heavy_library(demo, arguments, unwanted):
@@ -198,3 +201,15 @@ def test_h5ad_is_read_and_written_though_pandas_is_kept_out(demo, tmp_path):
         subprocess.run([sys.executable, "-m", "gfdb", "normalize", *words, "-o", logs], check=True)
     expected = gfdb.normalize(cells, method="pooling", labels="study/sheet", label="batch")
     assert gfdb.read_matrix(logs).collect().equals(expected)
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_few_rows_are_written_as_many_are(monkeypatch, separator):
+    floats = [sign * 1.2345678912345 * 10.0**power for power in range(-9, 19) for sign in (1, -1)]
+    values = [*floats, 0.0, -0.0, 1e15, 3.0, float("nan"), float("inf"), -(2**63), True]
+    values += ["", " a b ", "é'\\", "a,b", "a\tb", 'a"', "a\n", "\r"]
+    columns = [pa.array([v, None], TEXT if isinstance(v, str) else None) for v in values]
+    batches = [pa.record_batch([one] * n, list("ab"[:n])) for one in columns for n in (1, 2)]
+    few = [delimited.encode_rows(batch, separator) for batch in batches]
+    monkeypatch.setattr(delimited, "FEW_CELLS", 0)
+    assert few == [delimited.encode_rows(batch, separator) for batch in batches]

@@ -30,6 +30,8 @@ _FORMULA = r"'*(?:[=@\t\r\n]|[+-].|#[ #])"
 _FORMULA_STARTS = np.frombuffer(b"'=@\t\r\n+-#", np.uint8)
 _SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _BY_POSITION = ("sequence", "quality")  # in TSV, which programs read, a mark would shift these
+FEW_CELLS = 2000  # are written in less time than polars takes to load
+_PLAIN_CELL, _PLAIN_FLOAT = re.compile(r'[^,\t\r\n"]+'), re.compile(r"-?\d+\.\d+")
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null"]
 _GROUPED_BY_POINTS = r"^[+-]?[1-9]\d?\d?(\.\d{3})+(,\d*)?$"  # where commas are decimal marks
 # Leading zeros and very many digits mark an identifier, which must stay text.
@@ -58,18 +60,33 @@ def readable(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def encode_rows(batch: pa.RecordBatch, separator: str, defuse: bool = False) -> bytes:
     """With `defuse`, no cell is a formula to a spreadsheet."""
-    import polars as pl
-
     require_polars("writing CSV or TSV", ", or write Parquet")
     batch = readable(batch)
     columns = [
         _defuse(values) if defuse and (separator == "," or name not in _BY_POSITION) else values
         for name, values in zip(batch.schema.names, batch.columns, strict=True)
     ]
+    if len(batch) * len(columns) <= FEW_CELLS and (plain := _plain_rows(columns, separator)):
+        return plain
+    import polars as pl
+
     text = io.BytesIO()
     frame = pl.DataFrame([pl.Series(f"c{at}", values) for at, values in enumerate(columns)])
     frame.write_csv(text, include_header=False, separator=separator)
     return text.getvalue()
+
+
+def _plain_rows(columns: list[pa.Array], separator: str) -> bytes | None:
+    """None if a cell needs quotes, or is a number that Python spells unlike polars."""
+    cells = []
+    for values in columns:
+        spelling = _PLAIN_FLOAT if values.type == pa.float64() else _PLAIN_CELL
+        is_known = values.type in (TEXT, pa.float64()) or pa.types.is_integer(values.type)
+        texts = [None if value is None else str(value) for value in values.to_pylist()]
+        if not is_known or not all(text is None or spelling.fullmatch(text) for text in texts):
+            return None
+        cells.append([text or "" for text in texts])
+    return "".join(f"{separator.join(row)}\n" for row in zip(*cells, strict=True)).encode()
 
 
 def encode_header(names: list[str], separator: str, defuse: bool = False) -> bytes:
