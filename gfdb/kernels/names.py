@@ -17,6 +17,7 @@ from gfdb.kernels.jit import inline, intrinsic, kernel
 SLOT_BITS = 17
 LONGEST_INLINE = 12
 AHEAD = 24  # rows; after a sort or a join, each one's text is a cache miss
+STEADY_ROWS = 4  # with one step between their codes, after which the next is guessed
 _ODD = 0x1E3779B97F4A7C15
 _LOW_HALF = 0xFFFFFFFF
 
@@ -66,9 +67,16 @@ def number_views(views: Ints, buffers: Ints, by_text: bool, codes: Array, firsts
     slots = np.full(1 << SLOT_BITS, -1, np.int32)
     seen = np.empty((len(views), 2), np.int64)
     count, origin = 0, as_int(buffers.ctypes.data)
+    code = step = steady = as_int(0)
     for row in range(len(views)):
         low, high, length = views[row, 0], views[row, 1], as_int(0)
-        state, last = _mixed(as_int(0), low), high
+        # Names come in runs, or again and again in one order: then the next code is no news.
+        guess = code + step
+        is_steady = steady > STEADY_ROWS and guess < count and not by_text
+        if is_steady and _is_named(seen, guess, low, high, length):
+            code = codes[row] = guess
+            continue
+        before, state, last = code, _mixed(as_int(0), low), high
         if by_text and low & _LOW_HALF > LONGEST_INLINE:
             length, high = low & _LOW_HALF, _address(buffers, high)
             coming = min(row + AHEAD, len(views) - 1)
@@ -86,5 +94,5 @@ def number_views(views: Ints, buffers: Ints, by_text: bool, codes: Array, firsts
                 code = slots[slot if slots[slot] < 0 else other] = count
                 seen[count, 0], seen[count, 1], firsts[count] = low, high, row
                 count += 1
-        codes[row] = code
+        codes[row], steady, step = code, (steady + 1) * (code - before == step), code - before
     return count
