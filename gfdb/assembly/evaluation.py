@@ -18,6 +18,7 @@ from gfdb.core.parameters import Count
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import ReadsOrSequences, Sample, Sequences, Table
 from gfdb.index.results import as_batch, pick
+from gfdb.mapping.head_start import start_compiling_aligner
 from gfdb.mapping.reference import Reference, open_reference
 from gfdb.store.samples import for_each_sample, samples_of
 
@@ -74,6 +75,8 @@ def evaluate_assembly(
     given = {"reference": reference, "reads": reads, "genes": genes}
     if not (fields := [field for n in given if given[n] for field in _FIGURES[n].items()]):
         raise OptionError("evaluate_assembly needs reference, reads or genes; see assembly_stats.")
+    if reference or reads:
+        start_compiling_aligner()
     samples = samples_of(contigs.require("sequences", "sample", *NAMED), NAMED)
     reference_of = reference and _by_sample(reference.require("sequences", *NAMED))
     reads_of = reads and _by_sample(reads.require("reads", "sequence"))

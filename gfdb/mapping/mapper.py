@@ -15,6 +15,7 @@ from gfdb.core.table import DEFAULT_SAMPLE, Batches, Queries, Sample, Sequences,
 from gfdb.core.tasks import once
 from gfdb.core.workers import on_worker
 from gfdb.kernels.mapping.pairing import Choice
+from gfdb.mapping.head_start import start_compiling_aligner
 from gfdb.mapping.long_reads import place_long_reads
 from gfdb.mapping.pieces import Piece, is_long, lanes_of, resized, with_reads_columns
 from gfdb.mapping.placed import Placed
@@ -66,7 +67,11 @@ def map_reads(
         map_reads(reads, genome)
     """
     reads = with_reads_columns(reads)
-    target = once(lambda: open_reference(reference, index))
+
+    @once
+    def target() -> Reference:
+        start_compiling_aligner()
+        return open_reference(reference, index)
 
     def rows(task: Task) -> pa.RecordBatch:
         return mapping_rows(task.piece, task.place(task.piece), target())

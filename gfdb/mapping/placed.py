@@ -10,6 +10,7 @@ from gfdb.kernels.alignment.lanes import Letters
 from gfdb.kernels.arrays import Array, Bytes, Ints, Text
 from gfdb.kernels.mapping.places import Strands
 from gfdb.kernels.sam_flags import REVERSE
+from gfdb.mapping.head_start import wait_for_aligner
 
 AS_THEY_ARE = read_only(np.arange(256, dtype=np.int32))  # the letters are codes already
 
@@ -34,4 +35,5 @@ def stretches(codes: Bytes, starts: Ints, lengths: Ints) -> Letters:
 def align_in_turn(aligner: Aligner, queries: Letters, targets: Letters) -> Aligned:
     """The first query with the first target, and so on."""
     pairs = np.repeat(np.arange(len(queries.offsets) - 1), 2).reshape(-1, 2)
+    wait_for_aligner()
     return aligner.align(queries, targets, pairs)

@@ -18,6 +18,7 @@ from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.kernels.mapping.abundance import share_out
 from gfdb.kernels.mapping.pairing import ALL, Choice
 from gfdb.kernels.sam_flags import PROPER_PAIR, REVERSE, SUPPLEMENTARY
+from gfdb.mapping.head_start import start_compiling_aligner
 from gfdb.mapping.mapper import Task, mapping_tasks
 from gfdb.mapping.pieces import is_long, with_reads_columns
 from gfdb.mapping.reference import SeedIndex, open_reference
@@ -98,6 +99,7 @@ def quantify(
     Example:
         quantify(reads, genes)
     """
+    start_compiling_aligner()
     reads, target = with_reads_columns(reads), open_reference(transcripts, index)
     choice, lengths = Choice(ALL, 0, 0.0, chance_score(target)), np.diff(target.genome.starts)
     library = Library(stranded, insert_size, target.genome.starts)

@@ -70,6 +70,12 @@ def _align_with_gaps(found: Found, genome: Genome, reads: Strands) -> Iterator[p
         yield aligned.cigars
 
 
+def align_one_pair() -> None:
+    """The least job that compiles the aligner as the mapper uses it."""
+    pair = stretches(np.zeros(1, np.uint8), np.zeros(1, np.int64), np.ones(1, np.int64))
+    align_in_turn(Aligner(SCORING, "local"), pair, pair)
+
+
 def chance_score(reference: Reference) -> float:
     """About the best score, with both ends clipped, that a read finds in random sequence."""
     return math.log(2 * reference.genome.starts[-1], 4)

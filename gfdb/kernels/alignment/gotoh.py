@@ -9,7 +9,7 @@ import numpy as np
 
 from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, NO_BAND, OVERLAP, Group, Rules, score_column
 from gfdb.kernels.alignment.windows import has_goals, narrow
-from gfdb.kernels.arrays import Array, Ints
+from gfdb.kernels.arrays import Array, Ints, as_int
 from gfdb.kernels.bits import trailing_zeros
 from gfdb.kernels.jit import inline, subroutine
 from gfdb.kernels.simd import (
@@ -31,6 +31,9 @@ CORNER, TOP, TOP_INSERTION, PEAK, PEAK_ROW, BEST = range(6)
 EDGE_ROWS = 6
 RUSHED = 4  # columns a pass, where only scores are wanted
 SCORE, ROW, COLUMN = range(3)  # the rows of `ends`: the best cell of each lane so far, from 1
+# As `as_int` does for numbers: True and False would each compile a callee once more.
+YES: Any = np.True_
+NO: Any = np.False_
 
 
 class Costs(NamedTuple):
@@ -112,20 +115,20 @@ def advance(
     if not len(trace) and not group.chained and rules.band == NO_BAND and not rules.end_bonus:
         start = _rush(group, rules, sweep, steps.stop if rules.mode == LOCAL else first_end)
     for step in range(start, steps.stop):
-        first, last = sweep.windows[step, 0], sweep.windows[step, 1]
+        first, last = as_int(sweep.windows[step, 0]), as_int(sweep.windows[step, 1])
         _start_step(group, rules, sweep, step, first, last)
         if rules.uses_matrix:
             score_column(group, rules, step, first, last, sweep.scores, sweep.spare)
         masks = trace[(step - steps.start) * stride :]
         # Constant flags, so that each loop is compiled without the others' branches.
         if len(trace) and rules.uses_matrix:
-            _column(group, rules, sweep, step, first, last, masks, True, True)
+            _column(group, rules, sweep, step, first, last, masks, YES, YES)
         elif len(trace):
-            _column(group, rules, sweep, step, first, last, masks, True, False)
+            _column(group, rules, sweep, step, first, last, masks, YES, NO)
         elif rules.uses_matrix:
-            _column(group, rules, sweep, step, first, last, masks, False, True)
+            _column(group, rules, sweep, step, first, last, masks, NO, YES)
         else:
-            _column(group, rules, sweep, step, first, last, masks, False, False)
+            _column(group, rules, sweep, step, first, last, masks, NO, NO)
         if rules.mode == LOCAL:
             better = bitmask(load(edges[PEAK], 0) > load(edges[BEST], 0)) & first_lanes(group.used)
             store(edges[BEST], 0, max(load(edges[PEAK], 0), load(edges[BEST], 0)))
@@ -156,17 +159,18 @@ def _rush(group: Group, rules: Rules, sweep: Sweep, stop: int) -> int:
     """
     stop, room = max(stop, 0) // RUSHED * RUSHED, len(sweep.scores) // RUSHED
     for step in range(0, stop, RUSHED):
-        first, last = sweep.windows[step, 0], min(sweep.windows[step, 1] + RUSHED - 1, group.rows)
+        first = as_int(sweep.windows[step, 0])
+        last = min(sweep.windows[step, 1] + RUSHED - 1, group.rows)
         _start_step(group, rules, sweep, step, first, last)
         for column in range(RUSHED * rules.uses_matrix):
             scores = sweep.scores[column * room :]
             score_column(group, rules, step + column, first, last, scores, sweep.spare)
         if rules.uses_matrix and rules.mode == LOCAL:
-            _four_columns(group, rules, sweep, step, first, last, True, True)
+            _four_columns(group, rules, sweep, step, first, last, YES, YES)
         elif rules.mode == LOCAL:
-            _four_columns(group, rules, sweep, step, first, last, False, True)
+            _four_columns(group, rules, sweep, step, first, last, NO, YES)
         else:
-            _four_columns(group, rules, sweep, step, first, last, rules.uses_matrix, False)
+            _four_columns(group, rules, sweep, step, first, last, rules.uses_matrix, NO)
         sweep.windows[step + RUSHED - 1, 0], sweep.windows[step + RUSHED - 1, 1] = first, last
         _narrow(group, rules, sweep, step + RUSHED - 1)
     for lane in range(group.used * (rules.mode == LOCAL and stop > 0)):
@@ -199,7 +203,7 @@ def _four_columns(
     t2, t3 = load(group.target, (step + 2) * lanes), load(group.target, (step + 3) * lanes)
     peak = load(sweep.edges[BEST], 0)
     for at in range(first * lanes, last * lanes, lanes):
-        p0 = corner + _letter_scores(group, costs, sweep.scores, 0, at, t0, uses_matrix)
+        p0 = corner + _letter_scores(group, costs, sweep.scores, 0 * room, at, t0, uses_matrix)
         p1 = h0 + _letter_scores(group, costs, sweep.scores, room, at, t1, uses_matrix)
         p2 = h1 + _letter_scores(group, costs, sweep.scores, 2 * room, at, t2, uses_matrix)
         p3 = h2 + _letter_scores(group, costs, sweep.scores, 3 * room, at, t3, uses_matrix)
@@ -323,9 +327,10 @@ def _column(
     peak_row = rows_done = fill(cells, 0)
     for row in range(first, last):
         at = row * lanes
-        paired = diagonal + _letter_scores(group, costs, sweep.scores, 0, at, target, uses_matrix)
+        scores = _letter_scores(group, costs, sweep.scores, as_int(0), at, target, uses_matrix)
+        paired = diagonal + scores
         diagonal, deletion = load(cells, 2 * at), load(cells, 2 * at + lanes)
-        best, right, below = _cell(costs, paired, deletion, insertion, False)
+        best, right, below = _cell(costs, paired, deletion, insertion, NO)
         store(cells, 2 * at, best)
         store(cells, 2 * at + lanes, right)
         if traced:

@@ -42,12 +42,14 @@ def plan_groups(
             and widths[first]
             and (is_cheaper or rows > MOST_UNCHAINED_ROWS)
         ):
-            groups[count] = first, 1, 1, 0, strip, widths[first] + lanes - 1
-            costs[count], taken = chained_cost, 1
+            plan = first, 1, 1, 0, strip, widths[first] + lanes - 1
+            cost, taken = chained_cost, 1
         else:
             shares = 1
             for other in range(first, first + taken):
                 shares &= queries[other] == queries[first]
-            groups[count], costs[count] = (first, taken, 0, shares, rows, taken_steps), cost
-        count, first = count + 1, first + taken
+            plan = first, taken, 0, shares, rows, taken_steps
+        for column in range(len(plan)):  # assigning the row would compile numba's error messages
+            groups[count, column] = plan[column]
+        costs[count], count, first = cost, count + 1, first + taken
     return groups[:count], costs[:count]

@@ -17,6 +17,7 @@ from gfdb.kernels.alignment.traceback import (
     PATH_LENGTH,
     WALK_COLUMNS,
     choose_ends,
+    saved_shape,
     trace_group,
     write_cigar,
 )
@@ -87,7 +88,7 @@ def align_groups(
         np.empty((GOAL_ROWS, lanes), dtype),
     )
     ends = np.empty((lanes, WALK_COLUMNS), np.int64)
-    walks = np.empty_like(ends)
+    walks = np.empty((lanes, WALK_COLUMNS), np.int64)
     paths = np.empty((lanes, longest_path if len(trace) else 0), np.uint8)
     written = resting = 0
     for plan in groups:
@@ -110,7 +111,9 @@ def align_groups(
         set_band(group, rules.band, rules.shift, sweep.windows)
         start_ends(group, rules, sweep.ends)
         if len(trace):
-            trace_group(group, rules, sweep, trace, ends, walks, paths)
+            saved = np.empty(saved_shape(group, rules, sweep, trace), dtype)
+            starts = np.empty(len(saved), np.int64)
+            trace_group(group, rules, sweep, trace, saved, starts, ends, walks, paths)
         else:
             advance(group, rules, sweep, range(group.steps), trace, np.int64(0))
             choose_ends(group, sweep.ends, ends)

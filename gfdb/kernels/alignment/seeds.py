@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Bytes, Flags, Ints
+from gfdb.kernels.arrays import Array, Bytes, Flags, Ints, as_int
 from gfdb.kernels.bits import count_ones, prefetch
 from gfdb.kernels.growing import grown
 from gfdb.kernels.jit import inline, kernel, subroutine
@@ -116,10 +116,10 @@ def find_anchors(
     queries: Bytes, index: WordIndex, targets: Bytes, first: int, words: Array, seeding: Seeding
 ) -> Ints:
     """The anchors seeded by `words`, those of the targets from position `first` on."""
-    anchors, count = np.empty((1024, 4), np.int64), 0
+    anchors, count = np.empty((1024, 4), np.int64), as_int(0)
     # On each diagonal, by the last extension.
     reached = np.zeros(len(queries) + len(words), np.int32)
-    at = 0
+    at = as_int(0)
     while at < len(words):
         at, count = _scan(
             queries, index, targets, first, words, seeding, at, reached, anchors, count

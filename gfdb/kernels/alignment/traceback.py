@@ -12,16 +12,18 @@ from gfdb.kernels.alignment.gotoh import (
     FROM_DELETION,
     FROM_DIAGONAL,
     INSERTION_GOES_ON,
+    NO,
     ROW,
     SCORE,
+    YES,
     Sweep,
     advance,
 )
 from gfdb.kernels.alignment.lanes import GLOBAL, LOCAL, OVERLAP, Group, Rules
-from gfdb.kernels.arrays import Array, Bytes, Ints
+from gfdb.kernels.arrays import Array, Bytes, Ints, as_int
 from gfdb.kernels.bits import move
 from gfdb.kernels.formats.numbers import write_byte, write_integer
-from gfdb.kernels.jit import inline, kernel, subroutine
+from gfdb.kernels.jit import inline, subroutine
 from gfdb.kernels.simd import lanes_of
 
 MATCHED, MISMATCHED, INSERTED, DELETED = range(4)
@@ -45,39 +47,56 @@ def choose_ends(group: Group, ends: Ints, walks: Ints) -> None:
         walk[PATH_LENGTH], walk[LAST_MOVE] = 0, MATCHED
 
 
-@kernel
+@inline
+def _blocks(group: Group, rules: Rules, trace: Array) -> tuple[int, int, int]:
+    """A step's rows and bytes in the trace, and how many steps fit."""
+    height = min(group.rows, 2 * rules.band + 1)
+    stride = max(height * group.lanes // 2, 1)
+    return height, stride, len(trace) // stride
+
+
+@inline
+def saved_shape(group: Group, rules: Rules, sweep: Sweep, trace: Array) -> tuple[int, int]:
+    """How many columns `trace_group` may save at once, and the room for each."""
+    height, _, block = _blocks(group, rules, trace)
+    if group.steps <= block:
+        return 1, 0
+    levels = 1 + int(np.log(group.steps / block) / np.log(SAVED_PER_LEVEL))
+    return (levels + 1) * SAVED_PER_LEVEL + 1, 2 * (height + 1) * group.lanes + sweep.edges.size
+
+
+@subroutine
 def trace_group(
     group: Group,
     rules: Rules,
     sweep: Sweep,
     trace: Array,
+    saved: Array,
+    starts: Ints,
     ends: Ints,
     walks: Ints,
     paths: Bytes,
 ) -> None:
-    """Find each pair's `ends`; put its moves, last first, in `paths`, and its start in `walks`."""
-    height = min(group.rows, 2 * rules.band + 1)
-    stride = max(height * group.lanes // 2, 1)
-    block = len(trace) // stride
-    levels = 1 + int(np.log(max(group.steps / block, 1)) / np.log(SAVED_PER_LEVEL))
-    slots = (group.steps > block) * (levels + 1) * SAVED_PER_LEVEL + 1
-    saved = np.empty(
-        (slots, (slots > 1) * (2 * (height + 1) * group.lanes + sweep.edges.size)),
-        sweep.cells.dtype,
-    )
-    starts = np.zeros(slots, np.int64)
+    """Find each pair's `ends`; put its moves, last first, in `paths`, and its start in `walks`.
+
+    `starts` is for the step of each `saved` column.
+    """
+    _, stride, block = _blocks(group, rules, trace)
+    starts[0] = 0
     top, stop = 0, group.steps
     while top >= 0:
-        _exchange(group, sweep, starts[top], saved[top], False)
+        is_needed = stop == group.steps or _has_walk_from(group, rules, walks, starts[top])
+        _exchange(group, sweep, starts[top], saved[top], NO)
         spacing = max(block, -((starts[top] - stop) // SAVED_PER_LEVEL))
-        if stop - starts[top] > block:
+        if is_needed and stop - starts[top] > block:
             for start in range(starts[top] + spacing, stop, spacing):
                 advance(group, rules, sweep, range(start - spacing, start), trace, np.int64(0))
                 top += 1
                 starts[top] = start
-                _exchange(group, sweep, start, saved[top], True)
+                _exchange(group, sweep, start, saved[top], YES)
             continue
-        advance(group, rules, sweep, range(starts[top], stop), trace, stride)
+        if is_needed:
+            advance(group, rules, sweep, range(starts[top], stop), trace, stride)
         if stop == group.steps:
             choose_ends(group, sweep.ends, walks)
             move(ends.reshape(-1), 0, walks.reshape(-1), 0, walks.size)
@@ -86,6 +105,17 @@ def trace_group(
             walk, path = walks[pair], paths[pair]
             _walk(group, rules, sweep.windows, trace, starts[top], stride, pair, walk, path)
         top, stop = top - 1, starts[top]
+
+
+@inline
+def _has_walk_from(group: Group, rules: Rules, walks: Ints, start: int) -> bool:
+    """Whether any walk has yet to pass the steps from `start` on. Few do, along a long target."""
+    for pair in range(1 if group.chained else group.used):
+        row, column = walks[pair, ROW], walks[pair, COLUMN]
+        is_over = rules.mode == LOCAL and not (walks[pair, SCORE] or walks[pair, LAST_MOVE])
+        if row and column and not is_over and column + group.lanes * group.chained > start:
+            return True
+    return False
 
 
 @inline
@@ -168,10 +198,10 @@ def _walk(
 @subroutine
 def write_cigar(path: Bytes, cigar: Bytes) -> tuple[int, int]:
     """Write a path, which runs backwards, as text. Returns the text's length, and the matches."""
-    size = matches = 0
+    size = matches = as_int(0)
     at = len(path)
     while at > 0:
-        kind, run = max(path[at - 1], MISMATCHED), 0
+        kind, run = max(path[at - 1], MISMATCHED), as_int(0)
         while at > 0 and max(path[at - 1], MISMATCHED) == kind:
             matches += path[at - 1] == MATCHED
             at, run = at - 1, run + 1

@@ -49,7 +49,7 @@ def find_places(
     index: Index, genome: Genome, reads: Strands, has_mate: Array, inserts: Inserts, search: Search
 ) -> Found:
     """`has_mate` marks the reads whose second mate is the next."""
-    count, longest = len(has_mate), 0
+    count, longest = len(has_mate), as_int(0)
     for read in range(count):
         longest = max(longest, reads.offsets[read + 1] - reads.offsets[read])
     seeds, ballot = room_for_seeds(longest), empty_ballot()
@@ -81,7 +81,7 @@ def _fill(
 ) -> int:
     """Go on from `read` while there is room, and return how far that was."""
     while read < len(has_mate) and found.offsets[read] + mates.size <= len(found.places):
-        size, is_whole, counts = 1 + has_mate[read], True, (0, 0)
+        size, is_whole, counts = 1 + has_mate[read], np.True_, (as_int(0), as_int(0))
         for mate in range(size):
             voted, all_voted, found.doubts[read + mate] = vote(
                 index, genome, reads, read + mate, search.luck, seeds, ballot
@@ -89,9 +89,9 @@ def _fill(
             count = _score_diagonals(genome, reads, read + mate, ballot.found[:voted], mates[mate])
             is_whole &= all_voted and count <= search.most_places
             count = _keep_best(reads, mates[mate, :count], search, ballot.found)
-            counts = (counts[0], count) if mate else (count, 0)
+            counts = (counts[0], count) if mate else (count, counts[1])
         if size == 2 and inserts.is_known:
-            counts = _rescue(genome, reads, read, inserts, is_whole, mates, counts)
+            counts = _rescue(genome, reads, read, inserts, bool(is_whole), mates, counts)
         for mate in range(size):
             at = found.offsets[read]
             for place in range(counts[mate]):
@@ -124,14 +124,15 @@ def _keep_best(reads: Strands, places: Array, search: Search, ranks: Ints) -> in
     if len(places) < 2:
         return len(places)
     join_neighbours(places)
-    luck = luck_of(reads, places[0].read, search.luck) if len(places) > search.most_places else 0
+    read = as_int(places[0].read)
+    luck = luck_of(reads, read, search.luck) if len(places) > search.most_places else 0
     for at in range(len(places)):
         chance = mixed(luck + places[at].start) >> 42 if search.luck >= 0 else 0
         ranks[at] = -places[at].promise << 32 | chance << 12 | at
     shell_sort(ranks[: len(places)])
     best, kept, aligned = -(ranks[0] >> 32), 0, 0
     # The nearer the best is to perfect, the less room is there for gaps to beat it.
-    length = read_span(reads, places[0].read, 0)[1]
+    length = read_span(reads, read, 0)[1]
     margin = min(LEAST_MARGIN + max(length - best, 0), WIDEST_MARGIN)
     for rank in ranks[: len(places)]:
         place = places[rank & (1 << 12) - 1]
@@ -211,7 +212,7 @@ def _scan(
     if first > last:
         return False
     diagonal, place = best_diagonal(genome, reads, read, is_reverse, first, last), places[-1]
-    score_diagonal(genome, reads, read, is_reverse, diagonal, mate.chrom, place)
+    score_diagonal(genome, reads, read, is_reverse, diagonal, as_int(mate.chrom), place)
     for other in places[:-1]:
         if other.diagonal == diagonal and other.flag == place.flag:
             return False

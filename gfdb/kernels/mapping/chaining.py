@@ -58,7 +58,7 @@ def find_chains(index: Index, genome: Genome, reads: Strands) -> tuple[Array, In
 
     Cuts are anchors too, from the end of a chain's first anchor to the start of its last.
     """
-    longest = 0
+    longest = as_int(0)
     for read in range(len(reads.offsets) - 1):
         longest = max(longest, reads.offsets[read + 1] - reads.offsets[read])
     seeds, chains, cuts = room_for_seeds(longest), np.empty(0, CHAIN), np.empty(0, np.int64)

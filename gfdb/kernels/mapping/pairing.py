@@ -7,7 +7,7 @@ the Phred-scaled share of the weight that lies elsewhere.
 import math
 from typing import NamedTuple
 
-from gfdb.kernels.arrays import Array, Floats, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints, as_int
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.mapping.gapless import CLIP, MISMATCH
 from gfdb.kernels.mapping.places import Place, Strands, luck_of, mixed
@@ -71,7 +71,7 @@ def choose_places(
     likelihoods: Floats,
 ) -> None:
     """Set `is_kept`, `weight`, `mapq` and the flags. `likelihoods` has room for two per place."""
-    read, count = 0, len(places)
+    read, count = as_int(0), len(places)
     while read < len(has_mate):
         last = read + has_mate[read]
         own = places[offsets[read] : offsets[last + 1]]

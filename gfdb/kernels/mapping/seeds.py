@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.arrays import Array, Bytes, Ints
+from gfdb.kernels.arrays import Array, Bytes, Ints, as_int
 from gfdb.kernels.bits import count_ones, prefetch, trailing_zeros
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.searching import first_from
@@ -107,7 +107,7 @@ def _key(hashed: int, place_bits: int) -> int:
 @kernel
 def make_entries(codes: Bytes, spans: Ints, k: int, place_bits: int) -> tuple[Ints, Ints]:
     """The entries of some stretches of a reference, shelf by shelf, and the shelves' offsets."""
-    longest = total = 0
+    longest = total = as_int(0)
     for span in spans:
         longest, total = max(longest, span[1] - span[0]), total + span[1] - span[0]
     seeds, count = room_for_seeds(longest), 0

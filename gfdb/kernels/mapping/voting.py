@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfdb.kernels.arrays import Ints
+from gfdb.kernels.arrays import Ints, as_int
 from gfdb.kernels.bits import prefetch
 from gfdb.kernels.jit import inline, kernel, subroutine
 from gfdb.kernels.mapping.places import Genome, Strands, luck_of
@@ -65,7 +65,7 @@ def vote(
     if total > MOST_VOTES:
         shell_sort(order)
 
-    left, used, key, slot = MOST_VOTES, 0, EMPTY, 0
+    left, used, key, slot = MOST_VOTES, as_int(0), EMPTY, 0
     for ranked in order:
         seed, entries = ranked & (1 << 32) - 1, ranked >> 32
         first, taken = seeds.firsts[seed], min(entries, left)
