@@ -19,6 +19,7 @@ from gfdb.core.schemas import BLOB, TEXT, VIEWS, kinds, plain_schema
 Batches = Iterator[pa.RecordBatch]
 
 BATCH_BYTES = 8 * MEGABYTE  # large enough to hide Python's cost, small enough to share out
+COLUMN_BYTES = 1 << 14  # each piece of a column has a cost too, so a wide table gets larger batches
 DEFAULT_SAMPLE = "sample"
 
 
@@ -117,7 +118,7 @@ class Table:
                 wanted = pa.schema(a if is_kept(a.type, b.type) else b for a, b in pairs)
             if batch.schema != wanted:
                 batch = batch.cast(wanted)
-            pieces = round(batch.nbytes / BATCH_BYTES) or 1
+            pieces = round(batch.nbytes / max(BATCH_BYTES, len(names) * COLUMN_BYTES)) or 1
             rows = -(-batch.num_rows // pieces) or 1
             for start in range(0, batch.num_rows, rows):
                 yield batch.slice(start, rows)

@@ -84,7 +84,7 @@ def to_frame(table: Table) -> pl.DataFrame:
 
 def _spelled(table: Table) -> pl.DataFrame:
     # Batch by batch, so that the rows are never held in both layouts.
-    frames = [pl.DataFrame(batch) for batch in table.batches(keep_views=True)]
+    frames = list(parallel_map(pl.DataFrame, table.batches(keep_views=True)))
     first, *others = frames or [pl.DataFrame(pa.RecordBatch.from_pylist([], table.schema))]
     frame = functools.reduce(lambda above, below: above.vstack(below, in_place=True), others, first)
     remember_headers(frame, table.sam_headers)

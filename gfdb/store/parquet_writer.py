@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gfdb.core.executor import parallel_map
 from gfdb.core.memory import MEGABYTE
-from gfdb.core.table import Table
+from gfdb.core.table import COLUMN_BYTES, Table
 from gfdb.store import thrift
 from gfdb.store.provenance import Provenance, footer_entries
 from gfdb.store.row_groups import (
@@ -99,7 +99,8 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
             batch = batch.slice(len(piece))
             pending.append(piece)
             rows, size = rows + len(piece), size + piece.nbytes
-            if rows == ROW_GROUP_ROWS or size >= ROW_GROUP_BYTES:
+            most_bytes = max(ROW_GROUP_BYTES, piece.num_columns * COLUMN_BYTES)
+            if rows == ROW_GROUP_ROWS or size >= most_bytes:
                 yield pa.Table.from_batches(pending)
                 pending, rows, size = [], 0, 0
     if pending:
