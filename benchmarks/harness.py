@@ -1,5 +1,6 @@
 """Timing, and the rows of the report."""
 
+import compileall
 import os
 import platform
 import shutil
@@ -11,6 +12,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import gfdb
 
 WORK = Path(os.environ.get("GFDB_BENCHMARK_FOLDER", Path(__file__).parent / "work")).absolute()
 THREADS = len(os.sched_getaffinity(0))
@@ -89,6 +92,16 @@ def speed(job: str, ours: Measured, peer: str, theirs: Measured, target: float |
     ]
     wanted = f"{target:.3g}x" if target else ""
     return row(job, times[0], peer, times[1], f"{ratio:.2f}x", wanted, ratio >= (target or 0))
+
+
+def prepare() -> None:
+    """Compile gfdb's bytecode and kernels, and say what the machine is."""
+    # These would slow Python's start and numpy, for gfdb and peers alike.
+    for name in "PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
+        os.environ.pop(name, None)
+    compileall.compile_dir(Path(gfdb.__file__).parent, quiet=1)
+    run([*GFDB, "warmup"])
+    print(describe_machine())
 
 
 def describe_machine() -> str:
