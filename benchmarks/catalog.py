@@ -26,6 +26,7 @@ from gfdb.core.catalog import catalog
 from gfdb.core.progress import tracked
 
 PARTS = "python", "sql", "shell", "start", "cold"
+WAYS = {"python": "Python", "sql": "SQL", "python_out": "Python to Parquet", "shell": "Shell"}
 SIZES = 1, 3, 10, 30, 100, 300, 1000  # two steps are a factor of ten
 ENOUGH_SECONDS = 0.15  # the first size to take this long is the large one
 # The power of the size that an algorithm's time needs, where it is more than one.
@@ -39,17 +40,12 @@ SPARE_GROWTH = 1.6  # for a logarithm, and for leaving the caches
 MOST_OVERHEAD = 1.2
 HELP_SECONDS, QUERY_SECONDS, SMALL_JOB_SECONDS = 0.2, 0.5, 1.2
 COMPILE_SECONDS, MAIN_JOB_SECONDS = 20, 30
-CLEAR_MISS = 1.5  # times the target; no repeat would save it
+CLEAR_MISS = 1.25  # times the target; no repeat would save it
 
 
 class Pair(NamedTuple):
     small: Cost
     large: Cost
-
-    def overhead(self, python: "Pair") -> float:
-        """Of the large input, without the start-up: what the small one takes beyond Python's."""
-        start_up = max(self.small.seconds - python.small.seconds, 0)
-        return (self.large.seconds - start_up) / python.large.seconds
 
 
 class Check(NamedTuple):
@@ -57,10 +53,18 @@ class Check(NamedTuple):
     value: float
     limit: float
     unit: str = "x"
+    allowance: float = 0  # was taken off both the value and the limit
+
+    @classmethod
+    def of_overhead(cls, what: str, own: Pair, python: Pair) -> "Check":
+        """On the large input, without the start-up: what the small one takes beyond Python's."""
+        start_up = max(own.small.seconds - python.small.seconds, 0) / python.large.seconds
+        ratio = own.large.seconds / python.large.seconds
+        return cls(what, ratio - start_up, MOST_OVERHEAD, "x", start_up)
 
     @property
     def strain(self) -> float:
-        return self.value / self.limit
+        return (self.value + self.allowance) / (self.limit + self.allowance)
 
     def __str__(self) -> str:
         return f"{self.value:.3g}{self.unit}" + f", NO: {self.limit:.3g}" * (self.strain > 1)
@@ -90,18 +94,18 @@ class Walk:
 
     def growth(self, turns: int) -> Check:
         small, large = self.pair("python", turns)
-        return Check("growth", large.seconds / small.seconds, SPARE_GROWTH * 10**self.power)
+        return Check("Growth", large.seconds / small.seconds, SPARE_GROWTH * 10**self.power)
 
     def sql(self, turns: int) -> Check:
-        overhead = self.pair("sql", turns).overhead(self.pair("python", turns))
-        return Check("SQL", overhead, MOST_OVERHEAD)
+        pairs = self.pair("sql", turns), self.pair("python", turns)
+        return Check.of_overhead("SQL's overhead", *pairs)
 
     def shell(self, turns: int) -> Check:
-        overhead = self.pair("shell", turns).overhead(self.pair("python_out", turns))
-        return Check("shell", overhead, MOST_OVERHEAD)
+        pairs = self.pair("shell", turns), self.pair("python_out", turns)
+        return Check.of_overhead("Shell's overhead", *pairs)
 
     def small_job(self, turns: int) -> Check:
-        return Check("small job", self.pair("shell", turns).small.seconds, SMALL_JOB_SECONDS, " s")
+        return Check("Small job", self.pair("shell", turns).small.seconds, SMALL_JOB_SECONDS, " s")
 
 
 def _median(costs: Sequence[Cost]) -> Cost:
@@ -120,11 +124,11 @@ def walk_rows(names: Sequence[str], parts: Sequence[str]) -> Iterator[str]:
         wanted = [walk.growth, *[walk.sql] * ("sql" in parts)]
         wanted += [walk.shell, walk.small_job] * ("shell" in parts)
         own = list(map(_confirmed, wanted))
-        ways = [way for way in ("python", "sql", "python_out", "shell") if way in walk.turns]
+        ways = [way for way in WAYS if way in walk.turns]
         cells = [name, walk.jobs[1].study.size, *(walk.pair(way).large for way in ways), *own]
         rows.append((max(check.strain for check in own), _row(*cells)))
         checks += own
-    yield _heading("Operation", "Size", *ways, *(check.what for check in own))
+    yield _heading("Operation", "Size", *(WAYS[way] for way in ways), *(one.what for one in own))
     yield from (row for _, row in sorted(rows, reverse=True))
     yield ""
     for what in (check.what for check in own):

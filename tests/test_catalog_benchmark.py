@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from benchmarks.catalog import POWERS, Pair
+from benchmarks.catalog import POWERS, Check, Pair
 from benchmarks.jobs import SIZED_BY, Cost
 from benchmarks.study import FILES, TABLES, Study
 from gfdb.core.catalog import catalog, operations
@@ -28,4 +28,6 @@ def test_a_study_grows_with_its_size(tmp_path, table):
 
 def test_overhead_leaves_out_start_up():
     python = Pair(Cost(0.1, 0, 0), Cost(1.0, 0, 0))
-    assert Pair(Cost(0.8, 0, 0), Cost(2.2, 0, 0)).overhead(python) == pytest.approx(1.5)
+    for seconds, shown in (1.8, "1.1x"), (2.2, "1.5x, NO: 1.2"):
+        shell = Pair(Cost(0.8, 0, 0), Cost(seconds, 0, 0))
+        assert str(Check.of_overhead("shell", shell, python)) == shown

@@ -81,7 +81,7 @@ def _fill(
 ) -> int:
     """Go on from `read` while there is room, and return how far that was."""
     while read < len(has_mate) and found.offsets[read] + mates.size <= len(found.places):
-        size, is_whole, counts = 1 + has_mate[read], np.True_, (as_int(0), as_int(0))
+        size, is_whole, counts = 1 + has_mate[read], True, (as_int(0), as_int(0))
         for mate in range(size):
             voted, all_voted, found.doubts[read + mate] = vote(
                 index, genome, reads, read + mate, search.luck, seeds, ballot
