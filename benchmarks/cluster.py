@@ -16,7 +16,8 @@ SAMPLES, DEPTH, TARGET = 24, 10, 1.3
 
 def _make(folder: Path) -> None:
     isolates = gfdb.sql(
-        f"FROM mutate((SELECT 's' || n AS sample, name, sequence FROM genome, range({SAMPLES}) t(n)))",
+        "FROM mutate((SELECT 's' || n AS sample, name, sequence FROM genome, range(?) t(n)))",
+        [SAMPLES],
         genome=ecoli(),
     )
     gfdb.simulate_reads(isolates, depth=DEPTH, out=folder / "{sample}_R{mate}.fq.gz")

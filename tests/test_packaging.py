@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from gfdb.frontends.shell.demo import make_study
 from tests.naive import write_fastq
 
 ROOT = Path(__file__).parents[1]
@@ -36,17 +35,21 @@ def test_the_wheel_holds_all_that_the_main_job_needs(tmp_path):
     assert shown.endswith("[(30,)]\n")
 
 
+@pytest.fixture
+def copy_of_demo(demo_folder, here):
+    shutil.copytree(demo_folder, here, dirs_exist_ok=True)
+
+
 @pytest.mark.parametrize(
     "page",
     [
         page.relative_to(ROOT).as_posix()
         for page in sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
-        if "```console" in page.read_text() or "```sql" in page.read_text()
+        if re.search("^```(console|python|sql)", page.read_text(), re.M)
     ],
 )
-def test_the_examples_in_the_docs_run(page, shell, here):
+def test_the_examples_in_the_docs_run(page, shell, copy_of_demo):
     """Blocks marked `console`, `python` or `sql` run in order, on the demo's FASTQ files."""
-    make_study(here)
     if page == "README.md":
         shutil.rmtree("study")
     blocks = re.findall(
@@ -65,3 +68,12 @@ def test_the_examples_in_the_docs_run(page, shell, here):
         ):
             ran = shell(*command)
             assert ran.status == 0, ran.err
+
+
+def test_the_translations_run(shell, copy_of_demo):
+    page = (ROOT / "docs/translations.md").read_text()
+    commands = re.findall(r"`gfdb ([^`]*)`", page)
+    assert len(commands) > 30
+    for command in commands:
+        ran = shell(*shlex.split(command))
+        assert ran.status == 0, f"{command}: {ran.err}"

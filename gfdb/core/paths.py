@@ -105,7 +105,7 @@ class S3Path(PosixPath):
             yield from filter(self.__ne__, map(self._of, storage().ls(str(self), detail=True)))
 
     def glob(self, pattern: Any, **_: Any) -> Any:
-        first, _, rest = pattern.partition("/")  # type: ignore[assignment]
+        first, _, rest = pattern.partition("/")
         for child in self.iterdir():
             if fnmatch.fnmatchcase(child.name, first):
                 yield from child.glob(rest) if rest else [child]
@@ -118,7 +118,7 @@ class S3Path(PosixPath):
         """What this names as a pattern with wildcards."""
         return list(map(self._of, storage().glob(str(self), detail=True).values()))
 
-    def open(self, mode: str = "rb", buffering: int = -1, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def open(self, mode: str = "rb", buffering: int = -1, *_: Any, **__: Any) -> Any:
         assert mode == "rb", "objects are written whole, from staged files"
         status = self.stat()
         cache = "readahead" if buffering else "none"

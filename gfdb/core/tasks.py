@@ -2,7 +2,6 @@
 
 import io
 import logging
-import math
 import pickle
 import threading
 import uuid
@@ -81,11 +80,12 @@ def run(packed: bytes, worker: Any) -> bytes:
         )
     if worker.memory_manager.memory_limit:
         limit_memory(worker.memory_manager.memory_limit)
-    _running.share = 1 / min(together, worker.state.nthreads)
+    cores = worker.state.nthreads
+    _running.share = 1 / min(together, cores)
     log.setLevel(logging.INFO)
     log.addHandler(notices := _Notices())
     try:
-        with thread_limit(min(threads or math.inf, worker.state.nthreads)):
+        with thread_limit(min(threads or cores, cores)):
             result = pickle.loads(work)()
     finally:
         log.removeHandler(notices)

@@ -96,7 +96,7 @@ def by_sample(
     schema: pa.Schema,
     work: Callable[[Sequence[Sample]], Batches],
     samples: Sequence[Sample],
-    divide: Callable[[Sample, int], list[Task]] | None = None,
+    divide: Callable[[Sample, int], Sequence[Task]] | None = None,
     **known: Any,
 ) -> Table:
     """`work` gives the rows of some samples. `divide` gives one sample's in about so many tasks."""

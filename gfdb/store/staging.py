@@ -167,7 +167,7 @@ def commit_file(
             shutil.copymode(real, staged)
         for outdated in [*indexes, *[real] * bool(lists)]:
             outdated.unlink(missing_ok=True)
-        for place, file in {**lists, real: staged, **indexes}.items():
-            if file:
-                move(file, place.resolve(), overwrite or place != real)
+        for place, made in {**lists, real: staged, **indexes}.items():
+            if made:
+                move(made, place.resolve(), overwrite or place != real)
     sync(real.parent)

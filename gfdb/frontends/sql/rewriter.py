@@ -20,6 +20,7 @@ from gfdb.core.errors import GfdbError, OptionError, SqlError, excerpt
 from gfdb.core.executor import thread_limit
 from gfdb.core.paths import as_path, is_address
 from gfdb.core.table import Table
+from gfdb.core.workers import Workers
 from gfdb.formats.files import PARQUET, format_by_suffix
 from gfdb.formats.inputs import open_paths
 from gfdb.frontends.calls import call, check_threads
@@ -48,6 +49,7 @@ class Tables(Protocol):
     """What the rewriter needs of its session."""
 
     engine: Engine
+    workers: Workers | None
     with_headers: set[str]
 
     def stored(self, name: list[str]) -> Table | None: ...
