@@ -37,11 +37,11 @@ class Distances:
         return self
 
     def square(self) -> Floats:
-        from scipy.spatial.distance import squareform
-
         count = len(self.names)
         require_memory(12 * count**2, f"a square of {count:,} items' distances", "Use fewer items.")
-        square: Floats = squareform(self.condensed, checks=False) if count else np.empty((0, 0))
+        square = np.zeros((count, count))  # scipy's squareform would take 0.25 s to import
+        for item, row in enumerate(np.split(self.condensed, row_starts(count)[1:])[:count]):
+            square[item, item + 1 :] = square[item + 1 :, item] = row
         return square
 
     def pair(self, at: int) -> str:
