@@ -67,7 +67,8 @@ def rows() -> Iterator[str]:
         partial(run, ["sh", "-c", script, transcripts, "-t", THREADS, *reads]),
     )
     yield speed("Quantify 300,000 pairs, index included", times[0], "kallisto", times[1], None)
-    ours = _closeness(pl.read_parquet(WORK / "quantified.parquet"), folder)
+    table = pl.read_parquet(WORK / "quantified.parquet")
+    ours = _closeness(table.select(transcript="feature", count="value"), folder)
     table = pl.read_csv(WORK / "kallisto/abundance.tsv", separator="\t", infer_schema_length=None)
     theirs = _closeness(table.select(transcript="target_id", count="est_counts"), folder)
     measures = ("Its Spearman correlation with the truth", 1), ("Its mean relative difference", -1)

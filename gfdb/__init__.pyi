@@ -255,9 +255,11 @@ def correlation(matrix: Any, *, by: Literal['sample', 'feature'] = 'feature', ro
 class _count_features_DataFrame(NamedTuple):
     counts: DataFrame
     summary: DataFrame
+    lengths: DataFrame
 class _count_features_LazyFrame(NamedTuple):
     counts: LazyFrame
     summary: LazyFrame
+    lengths: LazyFrame
 @overload
 def count_features(mappings: Any, features: Any, *, stranded: Literal['no', 'forward', 'reverse'] = 'no', type: str | None = None, attribute: str | None = None, min_mapq: int = 0, out: None = None, overwrite: bool = False, threads: int | None = None) -> _count_features_DataFrame:
     """Count each sample's fragments per gene, as a matrix, and say why the others do not count."""

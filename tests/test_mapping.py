@@ -381,14 +381,16 @@ def test_quantify_shares_fragments_between_isoforms():
     for some in reads, reads.filter(mate=1):
         rows = gfdb.quantify(some, transcripts)
         truth = [len(run) / 2 for run in runs] + [0]
-        assert rows["count"].to_list() == pytest.approx(truth, rel=0.12)
-        assert rows["count"].sum() == pytest.approx(sum(truth))
+        assert rows["value"].to_list() == pytest.approx(truth, rel=0.12)
+        assert rows["value"].sum() == pytest.approx(sum(truth))
         assert rows["effective_length"].to_list() == pytest.approx([1201, 1201, 1901, 701], abs=2)
-        rates = rows["count"] / rows["effective_length"]
+        rates = rows["value"] / rows["effective_length"]
         assert rows["tpm"].to_list() == pytest.approx((1e6 * rates / rates.sum()).to_list())
+    cpm = gfdb.normalize(rows, method="cpm")["value"].head(3)
+    assert cpm.to_list() == pytest.approx((1e6 * rows["value"] / rows["value"].sum()).to_list()[:3])
     sense = reads.filter(mate=1, true_strand="+").height
     counts = [
-        gfdb.quantify(reads, transcripts, stranded=way)["count"].sum()
+        gfdb.quantify(reads, transcripts, stranded=way)["value"].sum()
         for way in ("forward", "reverse")
     ]
     assert counts == pytest.approx([sense, len(reads) / 2 - sense])

@@ -161,7 +161,7 @@ def test_counts_equal_featurecounts(mappings, tmp_path, paired, stranded, mapq):
     peer("featureCounts", *options, "-a", tmp_path / "genes.gtf", "-o", tmp_path / "out", primary)
 
     features = exons.with_columns(type=pl.lit("exon"), attributes="gene_id=" + pl.col("gene"))
-    counts, summary = gfdb.count_features(rows, features, stranded=stranded, min_mapq=mapq)
+    counts, summary, _ = gfdb.count_features(rows, features, stranded=stranded, min_mapq=mapq)
     lines = map(str.split, (tmp_path / "out").read_text().splitlines()[2:])
     assert dict(counts.drop("sample").rows()) == {line[0]: int(line[-1]) for line in lines}
     theirs = dict(map(str.split, (tmp_path / "out.summary").read_text().splitlines()))
@@ -278,3 +278,10 @@ def test_a_position_is_an_interval_and_strangers_are_refused():
     for column, message in ("chrom", "no sequence name"), ("sample", "no sample"):
         with pytest.raises(gfdb.TableError, match=f"share {message}"):
             gfdb.overlap_intervals(sites, sites.with_columns(pl.lit("1").alias(column)))
+
+
+def test_gene_lengths_count_overlapping_exons_once():
+    exons = [("a", 1, 100), ("a", 51, 150), ("a", 60, 70), ("a", 301, 310), ("b", 91, 120)]
+    features = pl.DataFrame(exons, ["name", "start", "stop"], orient="row")
+    counted = gfdb.count_features(READS, features.with_columns(chrom=pl.lit(READS["chrom"][0])))
+    assert counted.lengths.rows() == [("a", 160), ("b", 30)]

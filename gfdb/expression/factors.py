@@ -29,7 +29,7 @@ Total = (
 Lengths = Annotated[
     Table,
     Takes(("features",)),
-    About("For tpm: the features by name, with a column length; featureCounts' own file will do."),
+    About("For tpm: the features with a column length, as from count_features or featureCounts."),
 ]
 
 MILLION = 1e6
@@ -95,7 +95,10 @@ def find_factors(
     label: str | None,
 ) -> Factors:
     if (lengths is not None) != (method == "tpm"):
-        raise OptionError("method='tpm' needs the table lengths, and no other method takes it.")
+        raise OptionError(
+            "method='tpm' needs the table lengths, and no other method takes it. count_features "
+            "gives one; the result of quantify has a column tpm already."
+        )
     if (labels or label) and method != "pooling":
         raise OptionError("labels are only for method='pooling'.")
     if method == "library_size":

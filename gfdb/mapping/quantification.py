@@ -26,8 +26,8 @@ from gfdb.mapping.short_reads import LEAST_PAIRS, chance_score, insert_sizes
 from gfdb.store.samples import for_each_sample, samples_of
 
 SCHEMA = pa.schema(
-    {"sample": TEXT, "transcript": TEXT, "length": pa.int64()}
-    | dict.fromkeys(["effective_length", "count", "tpm"], pa.float64())
+    {"sample": TEXT, "feature": TEXT, "value": pa.float64(), "tpm": pa.float64()}
+    | {"length": pa.int64(), "effective_length": pa.float64()}
 )
 LONGEST_FRAGMENT = 2000
 FRAGMENT_SPREAD = 0.15  # the deviation of single reads' fragments, as a share of their mean
@@ -83,9 +83,10 @@ def quantify(
 ) -> Table:
     """Estimate each transcript's fragments and TPM in each sample, zeros included.
 
-    Reads are mapped, and those that fit several transcripts are shared out by
-    expectation-maximisation. `effective_length` is the number of places at which a fragment can
-    start; a long read is taken for a whole molecule. No bias of sequence or position is corrected.
+    The result is a matrix: `feature` is the transcript, and `value` its fragments. Reads are
+    mapped, and those that fit several transcripts are shared out by expectation-maximisation.
+    `effective_length` is the number of places at which a fragment can start; a long read is taken
+    for a whole molecule. No bias of sequence or position is corrected.
 
     Args:
         reads: RNA-seq reads, single or paired.
@@ -118,7 +119,7 @@ def quantify(
         log.info(f"{sample.name}: {counts.sum():,.0f} of {evidence.fragments:,} fragments mapped.")
         tpm = 1e6 * counts / effective / ((counts / effective).sum() or 1)
         names = repeated(sample.name, len(lengths)), target.names
-        yield pa.record_batch([*names, lengths, effective, counts, tpm], SCHEMA)
+        yield pa.record_batch([*names, counts, tpm, lengths, effective], SCHEMA)
 
     samples = samples_of(reads, reads.columns)
     return Table.stream(SCHEMA, lambda: for_each_sample(quantify_sample, samples, "quantifying"))

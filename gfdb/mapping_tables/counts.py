@@ -46,6 +46,7 @@ SENSES = {"no": 0, "forward": 1, "reverse": -1}
 class FeatureCounts(NamedTuple):
     counts: Table
     summary: Table
+    lengths: Table
 
 
 class _Rules(NamedTuple):
@@ -70,7 +71,8 @@ def count_features(
 
     The rules are those of `featureCounts -p --countReadPairs`. A read or pair counts once, by its
     primary records, for the one gene that its aligned bases touch. A gene that both mates touch
-    beats one that a single mate does. Fragments with an NH tag above 1 do not count.
+    beats one that a single mate does. Fragments with an NH tag above 1 do not count. `lengths`
+    has the bases that each gene's parts cover, which `normalize` needs for TPM.
 
     Args:
         mappings: A mappings table, in any order.
@@ -109,7 +111,8 @@ def count_features(
     check_shared_names(set(genes.parts.names), features.label, rules.chroms, mappings.label)
     matrix = _matrix([sample.name for sample in samples], genes, [one[1:] for one in results])
     summary = pa.Table.from_batches([one[0] for one in results], SUMMARY)
-    return FeatureCounts(Table.of(matrix), Table.of(summary))
+    lengths = {"feature": genes.names, "length": from_numbers(genes.lengths)}
+    return FeatureCounts(Table.of(matrix), Table.of(summary), Table.of(lengths))
 
 
 def _votes(number: int, batch: pa.RecordBatch, rules: _Rules) -> Array:

@@ -29,6 +29,7 @@ class Genes(NamedTuple):
     parts: IntervalIndex
     owners: Array  # the gene of each part, in the index's order
     strands: Ints  # its strand: 1, -1, or 0 for either
+    lengths: Ints  # of the genes
 
 
 def read_genes(features: Table, type: str | None, attribute: str | None) -> Genes:
@@ -66,9 +67,19 @@ def read_genes(features: Table, type: str | None, attribute: str | None) -> Gene
     np.minimum.at(best, owners, types)
     kept = np.flatnonzero((types == best[owners]) & (owners < len(genes)))
     parts = parts.take(from_numbers(kept))
-    index = IntervalIndex(parts["chrom"], *spans_of(parts, features.label))
+    spans, owners = spans_of(parts, features.label), owners[kept]
+    index = IntervalIndex(parts["chrom"], *spans)
+    lengths = _covered(owners, per_text(parts["chrom"], index.names.__getitem__), *spans)
     strands = per_text(parts["strand"], lambda strand: STRAND_SIGNS.get(strand, 0))
-    return Genes(pa.array(genes, TEXT), index, owners[kept][index.rows], strands[index.rows])
+    return Genes(pa.array(genes, TEXT), index, owners[index.rows], strands[index.rows], lengths)
+
+
+def _covered(owners: Array, chroms: Array, starts: Ints, ends: Ints) -> Ints:
+    """The bases that each gene's parts cover; where they overlap, once."""
+    owners, places = np.tile(owners, 2), np.concatenate([starts, ends])
+    order = np.lexsort((places, np.tile(chroms, 2), owners))
+    is_open = np.cumsum(np.where(order < len(starts), 1, -1))[:-1] > 0
+    return np.bincount(owners[order][:-1], np.diff(places[order]) * is_open).astype(np.int64)
 
 
 def _values(rows: pa.RecordBatch, key: str) -> list[str | None]:
