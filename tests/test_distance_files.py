@@ -113,3 +113,20 @@ def test_phylip_is_written_for_strict_and_relaxed_readers_alike(here):
 def test_a_square_of_distances_is_not_taken_for_points():
     square = gfdb.square_distances(pl.DataFrame(TRIANGLE, ["a", "b", "distance"], orient="row"))
     assert list(as_distances(Table.of(square.to_arrow())).condensed) == [0.5, 2, 1.5]
+
+
+def test_mash_output_and_squares_convert_to_phylip():
+    pairs = [("a.fa", "b.fa", 0.25), ("a.fa", "c d.fa", 1e-05), ("b.fa", "c d.fa", 1.0)]
+    lines = [*pairs, *((b, a, far) for a, b, far in pairs), ("a.fa", "a.fa", 0)]
+    text = "".join(f"{a}\t{b}\t{far:g}\t2.1e-80\t41/1000\r\n" for a, b, far in lines)
+    Path("mash.txt").write_text(text + "\n")
+    assert gfdb.read_distances("mash.txt").collect().rows() == pairs
+    assert gfdb.upgma("mash.txt")["length"].max() == pytest.approx(0.3125)
+    for square in "square.csv", "square.parquet":
+        gfdb.square_distances("mash.txt", out=square)
+    for source in "mash.txt", "square.csv", "square.parquet":
+        gfdb.convert(source, f"{source}.phy")
+        assert gfdb.read_distances(f"{source}.phy").collect().rows() == pairs
+    Path("cut.txt").write_text(text + "c d.fa\tc d")
+    with pytest.raises(gfdb.FormatError, match=r"line 8: .* five fields"):
+        gfdb.read_distances("cut.txt")

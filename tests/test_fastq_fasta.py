@@ -307,3 +307,13 @@ def test_fasta_samples_are_stems_or_folders(here):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(">1\nACGT\n")
     assert gfdb.read_fasta(".").collect()["sample"].to_list() == ["a", "b", "c", "d", "other"]
+
+
+def test_samples_that_share_names_stay_apart_in_one_fasta():
+    rows = pl.DataFrame({"sample": ["x", "y 2"], "name": "chr1", "sequence": ["AC", "GT"]})
+    gfdb.convert(rows, "both.fa")
+    assert Path("both.fa").read_text() == ">x_chr1\nAC\n>y_2_chr1\nGT\n"
+    gfdb.convert(rows, "{sample}.fa")
+    assert Path("x.fa").read_text() == ">chr1\nAC\n"
+    gfdb.convert(rows.with_columns(name=pl.Series(["a", "b"])), "distinct.fa")
+    assert Path("distinct.fa").read_text() == ">a\nAC\n>b\nGT\n"

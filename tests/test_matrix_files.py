@@ -182,6 +182,8 @@ def test_10x_names_types_and_several_runs():
         gfdb.read_matrix("x", names="symbol")
     with pytest.raises(gfdb.StoreError, match="several matrices"):
         gfdb.read_matrix(".")
+    Path("geo/earlier.h5ad").touch()
+    assert cells(gfdb.read_matrix("geo")) == by_id
     write_10x("turned", BANNER + "2 3 1\n2 1 4\n")
     assert cells(gfdb.read_matrix("turned")) == {("id2", "AA-1"): 4}
 

@@ -96,6 +96,8 @@ def _open(
     for_matrix = options.keys() & Reading._fields or target.format.kind == "matrix"
     kinds = ["matrix"] if for_matrix else []
     format, files = (FASTQ, []) if "sheet" in options else resolve_paths(sources, kinds)
+    if target.format.kind == "distances" and format in (CSV, TSV):
+        return _read_with("read_distances", files, options)
     if for_matrix or format.kind == "matrix" or _is_matrix_text(files):
         return _read_with("read_matrix", files, options)
     options = dict(options)

@@ -189,9 +189,11 @@ def text_encoding(table: Table, format: Format, split_by: list[str]) -> TextEnco
         return TextEncoding(
             header, table.batches(), partial(encode_rows, separator=separator, defuse=True)
         )
-    from gfdb.formats.records import encode_fasta, encode_fastq
+    from gfdb.formats.records import encode_fasta, encode_fastq, with_samples_apart
 
     needed = ["name", "sequence", *["quality"] * (format == FASTQ)]
+    if format != FASTQ and "fragment" not in table.columns and "sample" not in split_by:
+        table = with_samples_apart(table.require("reads", *needed))
     table = table.require("reads", *needed, *["comment"] * ("comment" in table.columns))
     batches = (
         _in_step(table, "mate" in split_by) if "fragment" in table.columns else table.batches()

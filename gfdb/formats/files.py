@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 from xopen import xopen
 
-from gfdb.core.errors import FormatError, GfdbError, StoreError, listing, suggestion
+from gfdb.core.errors import FormatError, GfdbError, StoreError, listing, log, suggestion
 from gfdb.core.paths import S3Path, as_path, matching
 from gfdb.core.temporary import temporary_folder
 from gfdb.formats.limits import LOADED_COPIES, bounded
@@ -210,6 +210,11 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     fitting = [format for format in fitting if format.kind] or fitting
     if FASTQ in fitting:  # BAM files beside reads were made from them
         fitting = [format for format in fitting if format not in MAPPING_FORMATS]
+    if MTX in fitting and {f.kind for f in fitting} == {"matrix"} and fitting[1:]:
+        [own, *others] = by_format[MTX]
+        if own.parent == folder and not others:  # as Cell Ranger's folder, which stands for it
+            log.info(f"{folder} holds several sorts of matrix; {own.name} is read.")
+            return [own]
     texts = [file for file in by_format.get(None, []) if _uncompressed(file).suffix in _TEXTS]
     if not fitting and TSV in formats and texts:
         return texts

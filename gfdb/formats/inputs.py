@@ -62,6 +62,11 @@ def open_paths(sources: Sequence[str], kinds: Sequence[str] = ()) -> Table:
         from gfdb.formats.matrix_hdf5 import read_observations
 
         return _concatenate(list(map(read_observations, files)), listing(sources, 2))
+    if "distances" in kinds and format == TSV:
+        from gfdb.formats.square import distances_in, is_mash
+
+        if is_mash(files[0]):
+            return distances_in(files)
     if "edges" in kinds and format in (CSV, TSV):
         from gfdb.formats.edge_list import has_edge_header, read_edge_list
 

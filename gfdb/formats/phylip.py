@@ -15,7 +15,7 @@ from gfdb.core.memory import require_memory
 from gfdb.core.pairs import PAIRS_PER_BATCH, Distances, load_distances, row_starts
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
-from gfdb.formats.square import as_numbers, from_square
+from gfdb.formats.square import as_numbers, as_square, from_square
 from gfdb.kernels.arrays import Floats
 
 NAME_WIDTH = 10
@@ -135,7 +135,7 @@ def _distances(rows: list[Row], shape: Shape, label: str) -> Distances:
 
 def phylip_text(table: Table) -> Iterator[Any]:
     """A square, a row a line, with all digits. A tab ends a name that has spaces."""
-    distances = load_distances(table)
+    distances = as_square(table) or load_distances(table)
     names, count = distances.names.to_pylist(), len(distances.names)
     for name in names:
         if not re.fullmatch(r"\S([\S ]*\S)?", name):

@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.core.columns import as_text, lengths_of
-from gfdb.core.errors import TableError, excerpt
+from gfdb.core.columns import as_text, lengths_of, replace_column
+from gfdb.core.errors import TableError, excerpt, log
 from gfdb.core.schemas import TEXT
+from gfdb.core.table import Table
 from gfdb.formats.joining import joined
 from gfdb.kernels.arrays import Bytes
+from gfdb.store.spill import rereadable
 
 
 def encode_fastq(reads: pa.RecordBatch) -> Bytes:
@@ -26,6 +28,25 @@ def encode_fastq(reads: pa.RecordBatch) -> Bytes:
 
 def encode_fasta(sequences: pa.RecordBatch) -> Bytes:
     return _join(sequences, (">", *_header(sequences), "\n", sequences["sequence"], "\n"), lines=2)
+
+
+def with_samples_apart(sequences: Table) -> Table:
+    """Samples that share a name, as consensus sequences do, must stay apart in one file."""
+    if "sample" not in sequences.columns or len(sequences.samples() or ()) == 1:
+        return sequences
+    from gfdb.core.engine import query_rows
+
+    sequences = rereadable(sequences.with_text("sample"))
+    shared = "SELECT name FROM names GROUP BY name HAVING min(sample) < max(sample) LIMIT 1"
+    if not query_rows(shared, names=sequences.select("sample", "name")):
+        return sequences
+    log.info("the samples share names, so each name starts with its sample's.")
+
+    def rename(rows: pa.RecordBatch) -> pa.RecordBatch:
+        samples = pc.replace_substring_regex(rows["sample"], r"\s", "_")
+        return replace_column(rows, "name", joined(samples, "_", rows["name"], nulls="replace"))
+
+    return sequences.map(sequences.schema, rename)
 
 
 def _header(records: pa.RecordBatch) -> list[Any]:

@@ -19,10 +19,11 @@ from gfdb.core.parameters import Paths, Takes
 from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.table import Table
 from gfdb.core.wide_tables import LONG_COLUMNS
-from gfdb.formats.files import CSV, PHYLIP, TSV, find_files, format_of, read_text, shown
+from gfdb.formats.files import CSV, PHYLIP, TSV, find_files, format_of, opened, read_text, shown
 from gfdb.kernels.arrays import Flags, Floats
 
 ROUNDING = 1e-6  # by which the two halves may differ
+_MASH_LINE = r"(?P<a>[^\t\n]+)\t(?P<b>[^\t\n]+)\t(?P<distance>[-+.\de]+)\t[-+.\de]+\t\d+/\d+\s*"
 
 
 @operation(lazy=True)
@@ -30,7 +31,8 @@ def read_distances(source: Paths) -> Table:
     """Read distances from a PHYLIP file, or from a square table in TSV or CSV.
 
     Either may hold just the lower or the upper triangle. A table with the columns `a`, `b` and
-    `distance` does as well. Every pair must have one distance, of 0 or more.
+    `distance` does as well, or the output of `mash dist`. Every pair must have one distance, of 0
+    or more.
 
     Args:
         source: A file, or `-` for standard input; plain or compressed.
@@ -75,8 +77,26 @@ def distances_in(files: list[Path]) -> Table:
     elif is_phylip(text := read_text(path)) or (format == PHYLIP and path.suffix != ".dist"):
         found = read_phylip(text, shown(path))
     else:
-        found = _read_table(text, path)
+        found = _read_mash(text, shown(path)) if is_mash(path) else _read_table(text, path)
     return replace(distances_table(found), label=shown(path))
+
+
+def is_mash(path: Path) -> bool:
+    """Whether a file starts as the output of `mash dist` does, which has no header."""
+    with opened(path) as (stream, _):
+        return bool(re.match(_MASH_LINE.encode(), stream.read(1 << 14).lstrip()))
+
+
+def _read_mash(text: str, label: str) -> Distances:
+    lines = pc.split_pattern(pa.array([text], TEXT), "\n").values
+    rows = pc.extract_regex(lines, f"^{_MASH_LINE}$")
+    is_filled = pc.not_equal(pc.utf8_trim_whitespace(lines), "")
+    if (at := pc.index(pc.and_(rows.is_null(), is_filled), True).as_py()) >= 0:
+        line = excerpt(lines[at].as_py())
+        raise FormatError(f"{label}, line {at + 1}: {line} lacks the five fields of mash dist.")
+    a, b, values = rows.drop_null().flatten()
+    columns = {"a": a, "b": b, "distance": from_numbers(as_numbers(values))}
+    return load_distances(Table.of(columns, label=label))
 
 
 def _read_table(text: str, path: Path) -> Distances:
