@@ -126,7 +126,8 @@ def load_label(table: Table, items: pa.Array, label: Label = None) -> LabelColum
     others = _other_columns(table, _key_column(table, items))
     usual = [name for usual in _USUAL_LABELS for name in others if name.lower() == usual]
     if label is None and len(others) > 1 and not usual:
-        raise OptionError(f"{table.label} has the columns {listing(others, 12)}; name one to use.")
+        columns = listing(others, 12)
+        raise OptionError(f"{table.label} has the columns {columns}; name one as the option label.")
     return load_labels(table, items, [label or (usual or others)[0]])[0]
 
 

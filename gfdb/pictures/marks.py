@@ -154,8 +154,8 @@ class Painter:
             plain(rows, BLUE)
 
     def name_groups(self, axes: Axes, points: Floats) -> None:
-        """Where colours repeat, write each class's name amid its points."""
-        if len(style.COLORS) < len(self.classes) <= MOST_GROUPS:
+        """Where colours are many, write each class's name amid its points."""
+        if len(style.CLEAREST) < len(self.classes) <= MOST_GROUPS:
             named = [(name, code) for name, code, _ in self.classes if code != NO_CLASS]
             middles = [np.nanmedian(points[self.codes == code], axis=0) for _, code in named]
             write_names(axes, np.array(middles), [name for name, _ in named], AMID)

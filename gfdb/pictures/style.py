@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#222222", "#E3D42E")
+# Okabe and Ito's colours, and three of Tol's, which colour-blind readers can tell apart.
+CLEAREST = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#222222", "#E3D42E")
+COLORS = (*CLEAREST, "#882255", "#332288", "#999933")
 BLUE, ORANGE, RED, INK = COLORS[0], COLORS[1], COLORS[5], COLORS[6]
 GREY, FAINT = "#B0B0B0", "#E2E2E2"
 # The counts share no factor with that of the colours, so that pairs are slow to repeat.

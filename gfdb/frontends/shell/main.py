@@ -111,6 +111,9 @@ def dispatch(arguments: Sequence[str]) -> int:
         from gfdb.frontends.shell.operations import run_operation
 
         run_operation(operations()[name].load(), rest)
+    elif name in ("head", "view", "show", "cat"):
+        query = "FROM 'study/reads'"
+        raise OptionError(f'there is no command {first}. To see a table: gfdb sql "{query}"')
     else:
         hint = suggestion(first, map(dashed, [*COMMANDS, *operations()])) or " See gfdb --help."
         raise OptionError(f"there is no command {first}.{hint}")
