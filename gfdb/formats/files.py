@@ -213,7 +213,7 @@ def _files_in(folder: Path, formats: Sequence[Format]) -> list[Path]:
     if MTX in fitting and {f.kind for f in fitting} == {"matrix"} and fitting[1:]:
         [own, *others] = by_format[MTX]
         if own.parent == folder and not others:  # as Cell Ranger's folder, which stands for it
-            log.info(f"{folder} holds several sorts of matrix; {own.name} is read.")
+            log.warning(f"{folder} holds several sorts of matrix; {own.name} is read.")
             return [own]
     texts = [file for file in by_format.get(None, []) if _uncompressed(file).suffix in _TEXTS]
     if not fitting and TSV in formats and texts:
