@@ -115,7 +115,7 @@ def test_a_square_of_distances_is_not_taken_for_points():
     assert list(as_distances(Table.of(square.to_arrow())).condensed) == [0.5, 2, 1.5]
 
 
-def test_mash_output_and_squares_convert_to_phylip():
+def test_mash_output_and_squares_convert_to_phylip(here):
     pairs = [("a.fa", "b.fa", 0.25), ("a.fa", "c d.fa", 1e-05), ("b.fa", "c d.fa", 1.0)]
     lines = [*pairs, *((b, a, far) for a, b, far in pairs), ("a.fa", "a.fa", 0)]
     text = "".join(f"{a}\t{b}\t{far:g}\t2.1e-80\t41/1000\r\n" for a, b, far in lines)

@@ -309,7 +309,7 @@ def test_fasta_samples_are_stems_or_folders(here):
     assert gfdb.read_fasta(".").collect()["sample"].to_list() == ["a", "b", "c", "d", "other"]
 
 
-def test_samples_that_share_names_stay_apart_in_one_fasta():
+def test_samples_that_share_names_stay_apart_in_one_fasta(here):
     rows = pl.DataFrame({"sample": ["x", "y 2"], "name": "chr1", "sequence": ["AC", "GT"]})
     gfdb.convert(rows, "both.fa")
     assert Path("both.fa").read_text() == ">x_chr1\nAC\n>y_2_chr1\nGT\n"
