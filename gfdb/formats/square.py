@@ -23,7 +23,7 @@ from gfdb.formats.files import CSV, PHYLIP, TSV, find_files, format_of, opened, 
 from gfdb.kernels.arrays import Flags, Floats
 
 ROUNDING = 1e-6  # by which the two halves may differ
-_MASH_LINE = r"(?P<a>[^\t\n]+)\t(?P<b>[^\t\n]+)\t(?P<distance>[-+.\de]+)\t[-+.\de]+\t\d+/\d+\s*"
+_MASH_LINE = r"(?P<a>[^\t\n]+)\t(?P<b>[^\t\n]+)\t(?P<distance>[^\t\n]*)\t[^\t\n]*\t\d+/\d+\s*"
 
 
 @operation(lazy=True)
