@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import fcntl
 import itertools
 import os
 import random
@@ -11,6 +12,7 @@ import resource
 import signal
 import stat
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -18,6 +20,7 @@ import pytest
 
 import gfdb
 from gfdb.store import parquet_writer
+from gfdb.store.staging import locked, staging
 from tests.conftest import run_shell
 from tests.naive import files_in
 
@@ -138,6 +141,8 @@ def test_a_fault_at_each_step_of_a_commit(out, fault, monkeypatch):
         status = exit_status(forked(lambda step=step: write_until(step)))
         assert status in (-signal.SIGKILL, 0, 1, 130, 50)
         seen.append(read(out))
+        if status == 0:  # only a lock's file was not removed
+            assert seen.pop() == "C"
         if status == 50:  # there are no more steps
             break
     assert seen == sorted(seen)
@@ -206,6 +211,33 @@ def test_a_reader_beside_two_writers(out, reader):
     assert all(re.search("replaced or removed|No such file|No files found", one) for one in said)
     write("A", out)
     assert_tidy(out)
+
+
+def test_a_live_stage_is_kept_where_only_files_share_locks(monkeypatch):
+    """As over NFS, where each machine has a folder's lock to itself."""
+    flock = fcntl.flock
+    monkeypatch.setattr(
+        fcntl,
+        "flock",
+        lambda f, how: (type(f) is int and os.path.isdir(f)) or flock(f, how),  # noqa: PTH112
+    )
+    with staging(Path("db/other")) as stage:
+        assert write("A", "db/table").status == 0
+        assert stage.exists()
+    assert_tidy("db/table")
+
+
+def test_one_writer_at_a_time_has_the_lock():
+    def add(_):
+        with locked(Path("A")) as had:
+            before = len(holders)
+            time.sleep(0.001)
+            holders.append((had, before))
+
+    holders = []
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(40)))
+    assert (holders, len(files_in("A"))) == ([(True, n) for n in range(40)], SAMPLES)
 
 
 def test_a_lazy_frame_keeps_its_version_of_a_file():

@@ -148,6 +148,26 @@ def test_two_writers_without_a_lock(bucket, monkeypatch, name, overwrite):
     assert not won or letters(out)[0] in won
 
 
+def test_a_first_writer_does_not_give_way_to_one_that_withdraws(bucket, monkeypatch):
+    out, late = f"{bucket}/table", as_path(f"{bucket}/table/part-0-e1-ffffffff-of1-r1.parquet")
+
+    def sync(path):
+        if path == late.parent:  # the first writer has seen no other
+            storage().pipe(str(late), b"")
+
+    monkeypatch.setattr(folder, "sync", sync)
+    store_table(from_frame(sequences("AAAA"), "table"), as_path(out), Provenance("test"), False)
+    late.unlink()
+    assert letters(out) == ["AAAA"]
+
+
+def test_duckdb_writes_folders_and_keys_may_have_two_slashes(bucket, shell):
+    storage().pipe(f"{bucket}/run//a.fa", b">x\nAC\n")
+    copy = f"COPY (FROM '{bucket}/run') TO '{bucket}/by' (FORMAT parquet, PARTITION_BY name)"
+    assert shell("sql", copy).status == 0
+    assert letters(f"{bucket}/by") == ["AC"]
+
+
 def test_no_secret_is_stored_or_shown(here, bucket, shell, monkeypatch):
     gfdb.convert(sequences("ACGT"), f"{bucket}/x.fa")
     gfdb.count_kmers(f"{bucket}/x.fa", k=3, out="k.parquet")
@@ -160,8 +180,9 @@ def test_no_secret_is_stored_or_shown(here, bucket, shell, monkeypatch):
         unreachable = shell("read-stats", f"{bucket}/x.fa").err
     assert "cannot use s3://" in unreachable
     messages = [footer, unreachable]
-    for address in "s3://id:test-secret@b/x.fa", "s3://b/x.fa?X-Amz-Signature=test-secret":
-        for command in ["read-stats", address], ["convert", "k.parquet", "-o", address]:
+    for address in "s3://id:test-se/cret@b/x.fa", "s3://b/x.fa?X-Amz-Signature=test-secret":
+        query = ["sql", f"FROM read_csv('{address}')"]
+        for command in ["read-stats", address], ["convert", "k.parquet", "-o", address], query:
             messages.append(shell(*command).err)
             assert "usual AWS settings" in messages[-1]
     assert not [message for message in messages if "test-" in message]
@@ -170,6 +191,7 @@ def test_no_secret_is_stored_or_shown(here, bucket, shell, monkeypatch):
 def test_what_is_missing_is_named(here, bucket, shell, monkeypatch):
     assert "no file or folder" in shell("read-stats", f"{bucket}/none.fq").err
     assert "no bucket nowhere" in shell("simulate-genome", "-o", "s3://nowhere/x.fa").err
+    assert shell("sql", "FROM 's3://nowhere/x.csv'").err.startswith("gfdb: error: there is no bu")
     assert "cannot open gs://" in shell("simulate-genome", "-o", "gs://b/x.fa").err
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")

@@ -13,6 +13,7 @@ import pytest
 import gfdb
 from gfdb.core.table import Table
 from gfdb.store import folder, spill
+from gfdb.store.verify import find_faults
 from tests.naive import files_in, random_dna, sequences
 
 both_shapes = pytest.mark.parametrize("out", ["table", "table.parquet"])
@@ -133,6 +134,17 @@ def test_verify_finds_a_flipped_bit_and_a_cut_file(here, shell):
         Path("t.parquet").write_bytes(damaged)
         ran = shell("verify", "t.parquet")
         assert (ran.status, cause in ran.out) == (1, True)
+
+
+def test_verify_finds_a_flipped_bit_in_any_byte(here):
+    gfdb.convert(pl.DataFrame({"word": ["one", "two"]}), "t.parquet")
+    data = Path("t.parquet").read_bytes()
+    pq.write_table(pq.read_table("t.parquet"), "copy.parquet")
+    assert find_faults(Path("t.parquet")) == find_faults(Path("copy.parquet")) == []
+    size = data.index(b"%016x" % len(data))  # with another size, it is another file's checksum
+    for at in {*range(len(data))} - {*range(size, size + 16)}:
+        Path("t.parquet").write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+        assert find_faults(Path("t.parquet")), at
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Work on a real Dask cluster, against the same work done here."""
 
 import os
+import pickle
 import signal
 import socket
 from pathlib import Path
@@ -10,8 +11,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import gfdb
-from gfdb.core import workers
+from gfdb.core import tasks, workers
 from gfdb.formats import blocks
+from gfdb.formats.inputs import open_paths
 from gfdb.store import parquet_writer, parts
 from tests.naive import files_in
 
@@ -150,6 +152,19 @@ def test_convert_exports_and_sql_stores(study, client, shell):
         ran = shell("sql", "--db", f"db-{folder}", query, "-o", f"{folder}/spectra.tsv", *more)
         assert not ran.status, ran.err
     assert files_in("spread") == files_in("local")
+
+
+def test_no_row_passes_through_sql(study, client, shell, monkeypatch):
+    monkeypatch.setattr("gfdb.store.parquet_reader.ParquetFile.read", None)
+    query = "CREATE TABLE k AS FROM count_kmers('genome.fa', threads := 1)"
+    assert shell("sql", "--db", "db", query, "--scheduler", client.scheduler.address).status == 0
+
+
+def test_a_task_carries_only_its_own_files(here):
+    for name in "ab":
+        Path(f"{name}.fa").write_text(">x\nAC\n")
+    packed = tasks.pack(open_paths(["*.fa"]).samples()[0].table.batches, None, 1)
+    assert list(pickle.loads(packed).needs) == [str(here / "a.fa")]
 
 
 def test_workers_use_s3(study, client, bucket, s3_server):

@@ -18,7 +18,7 @@ from gfdb.core.executor import limited, thread_count
 from gfdb.core.forks import keep_in_children
 from gfdb.core.macros import calls_in, macros, macros_for
 from gfdb.core.memory import MEGABYTE, Claim, default_budget, unclaimed
-from gfdb.core.paths import storage
+from gfdb.core.paths import check_no_secret, storage
 from gfdb.core.schemas import known_columns
 from gfdb.core.table import BATCH_BYTES, Batches, Table
 from gfdb.core.temporary import temporary_folder
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 ROWS_PER_BATCH, LONG_ROWS_PER_BATCH = 1 << 16, 1 << 11
 LEAST_BYTES_PER_THREAD = 96 * MEGABYTE  # with less, DuckDB gives up where it could spill
 _GONE_PART = re.compile(r'(?:No files found .*?|Cannot open file )"(.*)/part-\S*-r\d+\.parquet"')
+_FROM_S3 = re.compile(r"(?s)Traceback .*\nStoreError: (.*)")  # as DuckDB passes it on
 
 
 def quote_name(name: str) -> str:
@@ -126,7 +127,10 @@ class Engine:
 
     def reach(self, paths: Iterable[str]) -> None:
         """Let DuckDB open these paths. For S3 it would otherwise download an extension."""
-        if any(path.startswith("s3://") for path in paths):
+        addresses = [path for path in paths if path.startswith("s3://")]
+        for address in addresses:
+            check_no_secret(address)  # its errors would repeat it, and a query's text is stored
+        if addresses:
             with self._loading, self.connection.cursor() as cursor:
                 if not cursor.filesystem_is_registered("s3"):
                     cursor.register_filesystem(storage())
@@ -154,6 +158,8 @@ class Engine:
                 raise self.failures[0] from None
             if "Query interrupted" in str(error) or "INTERRUPT" in str(error):
                 raise KeyboardInterrupt from None
+            if refusal := _FROM_S3.search(str(error)):
+                raise StoreError(refusal[1].strip()) from None
             if gone := _GONE_PART.search(str(error)):
                 raise StoreError(
                     f"{gone[1]} was replaced or removed while open; try again."

@@ -13,6 +13,11 @@ from gfdb.core.errors import StoreError, excerpt
 
 _ADDRESS = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://([^/]*)")
 _BUCKET = re.compile(r"[\w.-]+", re.ASCII)
+_WITH_SECRET = re.compile(r"(?is)s3://([^/]*@|[^/]*:.*@|.*\?[\w-]+=)")  # a key may hold slashes
+_ONLY_A_KEY = (
+    "an S3 address is s3://BUCKET/KEY and no more. Keys and the endpoint go in the usual "
+    "AWS settings, such as AWS_PROFILE and AWS_ENDPOINT_URL."
+)
 READ_AHEAD_BYTES = 8 << 20
 LONGEST_NAME, LONGEST_PATH = 255, 4000  # bytes
 
@@ -28,13 +33,15 @@ def as_path(text: str | os.PathLike[str]) -> Path:
         return text if isinstance(text, S3Path) else _local(os.fspath(text))
     if address[1].lower() != "s3":
         raise StoreError(f"gfdb cannot open {address[1]}:// addresses, only paths and s3://.")
-    rest = address.string[address.start(2) :]
-    if not _BUCKET.fullmatch(address[2]) or re.search(r"\?(\w|-)+=", rest):
-        raise StoreError(
-            "an S3 address is s3://BUCKET/KEY and no more. Keys and the endpoint go in the usual "
-            "AWS settings, such as AWS_PROFILE and AWS_ENDPOINT_URL."
-        )
-    return S3Path(f"s3://{rest}")
+    check_no_secret(address.string)
+    if not _BUCKET.fullmatch(address[2]):
+        raise StoreError(_ONLY_A_KEY)
+    return S3Path(f"s3://{address.string[address.start(2) :]}")
+
+
+def check_no_secret(text: str) -> None:
+    if _WITH_SECRET.match(text):
+        raise StoreError(_ONLY_A_KEY)
 
 
 def _local(text: str) -> Path:
@@ -100,9 +107,8 @@ class S3Path(PosixPath):
         return self._type() == "file"
 
     def iterdir(self) -> Any:
-        with suppress(FileNotFoundError):
-            # Some tools mark a folder by an empty object of its name.
-            yield from filter(self.__ne__, map(self._of, storage().ls(str(self), detail=True)))
+        # Some tools mark a folder by an empty object of its name.
+        return filter(self.__ne__, map(self._of, storage().ls(str(self), detail=True)))
 
     def glob(self, pattern: Any, **_: Any) -> Any:
         first, _, rest = pattern.partition("/")
@@ -120,12 +126,12 @@ class S3Path(PosixPath):
 
     def open(self, mode: str = "rb", buffering: int = -1, *_: Any, **__: Any) -> Any:
         assert mode == "rb", "objects are written whole, from staged files"
-        status = self.stat()
+        entry = self.pinned()._listed or {}  # its name may have `//`, which a path drops
         cache = "readahead" if buffering else "none"
         file = storage().open(
-            str(self), size=status.st_size, block_size=READ_AHEAD_BYTES, cache_type=cache
+            entry["name"], size=entry["size"], block_size=READ_AHEAD_BYTES, cache_type=cache
         )
-        file.read_kw = {"IfMatch": status.st_ino}
+        file.read_kw = {"IfMatch": entry.get("ETag")}
         return file
 
     def unlink(self, missing_ok: bool = False) -> None:

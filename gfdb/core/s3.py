@@ -23,6 +23,12 @@ class Storage(S3FileSystem):  # type: ignore[misc]
     def __init__(self, settings: int) -> None:
         super().__init__(use_listings_cache=False, default_cache_type="none")
 
+    async def _ls(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return await super()._ls(*arguments, **options)
+        except FileNotFoundError:  # DuckDB lists a folder that it has just made
+            return []
+
     async def _call_s3(self, method: str, *more: Any, **request: Any) -> Any:
         place = f"s3://{request.get('Bucket')}/{request.get('Key') or request.get('Prefix') or ''}"
         try:

@@ -4,6 +4,7 @@ Dask places tasks, and repeats those of a worker that dies. So a task gives its 
 own, and only names and small values come back.
 """
 
+import logging
 import math
 import os
 import pickle
@@ -115,8 +116,8 @@ def connected(
             "scheduler needs the extra cluster: pip install 'gfdb[cluster]'."
         ) from None
     with ExitStack() as stack:
-        is_client = isinstance(scheduler, Client)
-        client = scheduler if is_client else stack.enter_context(_connect(Client, scheduler))
+        if not isinstance(client := scheduler, Client):
+            stack.callback(_close, client := _connect(Client, scheduler))
         if client.status != "running":
             raise ClusterError("the Dask client is closed.")
         try:
@@ -148,6 +149,13 @@ def _connect(client_class: Any, scheduler: Any) -> Any:
         raise
     except Exception as error:  # each protocol has its own
         raise ClusterError(f"cannot reach the Dask scheduler at {text}: {error}.") from None
+
+
+def _close(client: Any) -> None:
+    from distributed.utils import silence_logging_cmgr
+
+    with silence_logging_cmgr(logging.CRITICAL):  # if the scheduler is lost, it logs a traceback
+        client.close()
 
 
 def current_workers() -> Workers | None:

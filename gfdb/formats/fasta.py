@@ -41,8 +41,9 @@ def fasta_table(files: list[Path], label: str, sample: str | None = None) -> Tab
         by_sample.setdefault(name if sample is None else sample, []).append(file)
 
     def table(names: list[str]) -> Table:
+        wanted = [(name, file) for name in names for file in by_sample[name]]  # all a worker needs
+
         def scan(columns: list[str]) -> Batches:
-            wanted = [(name, file) for name in names for file in by_sample[name]]
             blocks = (
                 (name, block)
                 for name, file in tracked(wanted, f"reading {label}", len(wanted))

@@ -87,7 +87,7 @@ def check_folder_target(folder: Path, overwrite: bool) -> None:
 
 def commit_table(folder: Path, staged: Mapping[str, Path], overwrite: bool) -> None:
     """Make the staged files, by key, the folder's whole table."""
-    with _committing(folder, staged) as is_alone:
+    with _committing(folder, staged, replaces=overwrite) as is_alone:
         check_folder_target(folder, overwrite)
         old = own_parts(folder)
         epoch, token = old[-1].epoch + 1 if old else 1, uuid.uuid4().hex[:8]
@@ -109,7 +109,7 @@ def epoch_of(folder: Path) -> Epoch:
 
 def commit_parts(folder: Path, staged: Mapping[str, Path], epoch: Epoch) -> None:
     """Add keys to the table of this epoch, or replace their parts. Each key commits by itself."""
-    with _committing(folder, staged):
+    with _committing(folder, staged, replaces=True):
         current = _current(own_parts(folder))
         if any(part[:3] != epoch for part in current.values()):
             raise StoreError(f"{folder} was replaced by another writer meanwhile; run again.")
@@ -118,7 +118,7 @@ def commit_parts(folder: Path, staged: Mapping[str, Path], epoch: Epoch) -> None
 
 
 @contextmanager
-def _committing(folder: Path, staged: Mapping[str, Path]) -> Iterator[bool]:
+def _committing(folder: Path, staged: Mapping[str, Path], replaces: bool) -> Iterator[bool]:
     """Gives whether this is the only writer. Afterwards, parts that no reader wants are removed."""
     for path in staged.values():
         sync(path)
@@ -126,6 +126,8 @@ def _committing(folder: Path, staged: Mapping[str, Path]) -> Iterator[bool]:
     with locked(folder) as is_alone:
         yield is_alone
         sync(folder)  # the new names must be safe before the old ones go
+        if not replaces:  # other parts are those of a later writer, which is about to withdraw them
+            return
         parts = own_parts(folder)
         current = _current(parts)
         newest = next((part[:3] for part in current.values()), FIRST_EPOCH)

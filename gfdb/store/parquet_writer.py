@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
+from zlib_ng import zlib_ng
 
 from gfdb.core.executor import parallel_map
 from gfdb.core.memory import MEGABYTE
 from gfdb.core.table import COLUMN_BYTES, Table
 from gfdb.store import thrift
+from gfdb.store.checksums import BLANK, CHECKSUM, sealed
 from gfdb.store.provenance import Provenance, footer_entries
 from gfdb.store.row_groups import (
     CHUNK_METADATA,
@@ -57,25 +59,27 @@ def _groups_in(path: Path) -> Iterator[RowGroup]:
 def _write(groups: Iterable[RowGroup], table: Table, path: Path, provenance: Provenance) -> int:
     with path.open("xb") as file:
         file.write(MAGIC)
-        written, rows, group = [], 0, None
+        written, rows, group, crc = [], 0, None, zlib_ng.crc32(MAGIC)
         for group in groups:
             start = file.tell()
-            file.writelines(group.pieces)
+            for piece in group.pieces:
+                file.write(piece)
+                crc = zlib_ng.crc32(piece, crc)
             written.append(thrift.encode(_placed(group, start)))  # a small part of its dicts' size
             rows += group.metadata[GROUP_ROWS][1]
             if hasattr(os, "posix_fadvise"):
                 # Starts the disk on these pages now, so that the commit's sync finds little to do.
                 os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+        facts = footer_entries(table, provenance, file.tell()) | {CHECKSUM: BLANK}
         entries = [
-            {1: (BINARY, key.encode()), 2: (BINARY, value.encode())}
-            for key, value in footer_entries(table, provenance, file.tell()).items()
+            {1: (BINARY, key.encode()), 2: (BINARY, value.encode())} for key, value in facts.items()
         ]
         footer = (group or encode_row_group(table.schema.empty_table())).footer
         footer[FILE_ROWS] = INT64, rows
         footer[FILE_ROW_GROUPS] = LIST, (STRUCT, written)
         footer[FILE_KEY_VALUES] = LIST, (STRUCT, entries)
         encoded = thrift.encode(footer)
-        file.write(encoded + len(encoded).to_bytes(4, "little") + MAGIC)
+        file.write(sealed(encoded + len(encoded).to_bytes(4, "little") + MAGIC, file.tell(), crc))
     return rows
 
 

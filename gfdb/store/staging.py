@@ -15,7 +15,7 @@ from gfdb.core.errors import StoreError
 from gfdb.core.paths import S3Path, storage
 from gfdb.core.temporary import temporary_folder
 
-STAGE_PREFIX = ".gfdb-staging-"
+STAGE_PREFIX, LOCK = ".gfdb-staging-", ".gfdb-lock"
 ABANDONED_SECONDS = 7 * 24 * 3600  # in S3 no lock tells whether a stage's run is alive
 Beside = Mapping[Path, Path | None]  # files by their places; none for one that is only removed
 NOTHING: Beside = MappingProxyType({})
@@ -23,22 +23,36 @@ NOTHING: Beside = MappingProxyType({})
 
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Hold a folder's lock, which dies with the process. Gives whether it was had."""
-    if isinstance(folder, S3Path):
-        yield False
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            had = True
-        except OSError:  # taken, or a file system without locks
-            had = False
+    """Hold a folder's lock, which dies with the process. Gives whether it was had.
+
+    It is that of a file, as machines that share a folder over NFS do not share the folder's own.
+    """
+    with ExitStack() as stack:
+        had = False
+        with suppress(OSError):  # taken, or a file system without locks, or no right to write
+            while not (had or isinstance(folder, S3Path)):
+                had = _lock(folder / LOCK, wait, stack)
         yield had
-    finally:
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child would keep it
-        os.close(descriptor)
+
+
+def _lock(file: Path, wait: bool, stack: ExitStack) -> bool:
+    """False if its last holder removed the file meanwhile."""
+    descriptor = os.open(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    stack.callback(os.close, descriptor)
+    with suppress(OSError):
+        os.fchmod(descriptor, 0o666)  # for all who write in the folder, whatever the umask
+    fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child would keep it
+    with suppress(FileNotFoundError):
+        if os.path.samestat(os.fstat(descriptor), file.stat()):
+            stack.callback(_remove_lock, file)
+            return True
+    return False
+
+
+def _remove_lock(file: Path) -> None:
+    with suppress(OSError):
+        file.unlink()
 
 
 @contextmanager
@@ -73,12 +87,16 @@ def _on_disk(parent: Path) -> Iterator[Path]:
         stack.callback(weakref.finalize(stack, _discard, stage, os.getpid()))  # also at exit
         with locked(parent):
             for other in parent.glob(f"{STAGE_PREFIX}*"):
-                with suppress(OSError), locked(other, wait=False) as abandoned:
-                    if abandoned:
-                        shutil.rmtree(other)
+                if _is_abandoned(other):
+                    shutil.rmtree(other, ignore_errors=True)
             stage.mkdir()
             stack.enter_context(locked(stage))
         yield stage
+
+
+def _is_abandoned(stage: Path) -> bool:
+    with locked(stage, wait=False) as had:
+        return had
 
 
 def _discard(stage: Path, owner: int) -> None:

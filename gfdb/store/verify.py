@@ -9,8 +9,9 @@ from gfdb.core.engine import query_rows, quote_name
 from gfdb.core.errors import GfdbError, excerpt, listing
 from gfdb.core.schemas import Kind, kind_of, kinds
 from gfdb.core.table import Table
+from gfdb.store.checksums import is_damaged
 from gfdb.store.ordering import is_in_order
-from gfdb.store.parquet_reader import ParquetFile, missing_parts, read_parquet
+from gfdb.store.parquet_reader import FOOTER_FRAME_BYTES, ParquetFile, missing_parts, read_parquet
 from gfdb.store.tables import table_files
 
 
@@ -19,6 +20,8 @@ def find_faults(path: Path) -> list[str]:
     try:
         paths = table_files(path)
         files = [ParquetFile(file) for file in paths]
+        if damaged := [file.path for file in files if _is_damaged(file)]:
+            return [f"damaged, by the file's checksum: {listing(damaged)}"]
         table = read_parquet(paths, str(path))
         for batch in table.batches():
             batch.validate(full=True)
@@ -29,6 +32,10 @@ def find_faults(path: Path) -> list[str]:
     except (GfdbError, pa.ArrowInvalid) as error:
         return [str(error)]
     return faults
+
+
+def _is_damaged(file: ParquetFile) -> bool:
+    return is_damaged(file.path, file.metadata.serialized_size + FOOTER_FRAME_BYTES)
 
 
 def _strays(path: Path, parts: list[Path]) -> Iterator[str]:
