@@ -227,6 +227,16 @@ def test_a_live_stage_is_kept_where_only_files_share_locks(monkeypatch):
     assert_tidy("db/table")
 
 
+def test_a_file_system_without_locks(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    assert [write(version, "db/table").status for version in "AC"] == [0, 0]
+    assert read("db/table") == "C"
+    assert_tidy("db/table")
+
+
 def test_one_writer_at_a_time_has_the_lock():
     def add(_):
         with locked(Path("A")) as had:

@@ -50,6 +50,7 @@ def _on_workers(
         for cut in own
     ]
     done: dict[int, dict[int, Written]] = defaultdict(dict)
+    joins = []
     for number, written in workers.as_done(work, "converting samples"):
         at = owners[number]
         done[at][number] = written
@@ -63,7 +64,10 @@ def _on_workers(
         else:
             files, rows = zip(*cast(list[tuple[Path, int]], own), strict=True)
             join = partial(join_parts, list(files), sample.table, folder, provenance)
-            yield sample, (workers.map([join], "joining")[0], sum(rows))
+            joins.append((join, sample, sum(rows)))
+    for number, file in workers.as_done([join for join, _, _ in joins], "joining") if joins else ():
+        _, sample, total = joins[number]
+        yield sample, (file, total)
 
 
 def _attempt(work: Callable[[], Any]) -> Any:

@@ -41,7 +41,12 @@ def _lock(file: Path, wait: bool, stack: ExitStack) -> bool:
     stack.callback(os.close, descriptor)
     with suppress(OSError):
         os.fchmod(descriptor, 0o666)  # for all who write in the folder, whatever the umask
-    fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except OSError as error:
+        if not isinstance(error, BlockingIOError):  # it is nobody's, as there are no locks
+            stack.callback(_remove_lock, file)
+        raise
     stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child would keep it
     with suppress(FileNotFoundError):
         if os.path.samestat(os.fstat(descriptor), file.stat()):
