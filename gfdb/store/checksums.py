@@ -15,7 +15,7 @@ from gfdb.core.memory import MEGABYTE
 CHECKSUM, BLANK = "gfdb.checksum", "x" * 24
 
 
-def sealed(tail: bytes, size: int, crc: int) -> bytes:
+def sealed(tail: bytes | bytearray, size: int, crc: int) -> bytes | bytearray:
     """A file's end with its checksum filled in. `size` and `crc` are of all before it."""
     before, _, after = tail.rpartition(BLANK.encode())
     return before + b"%016x%08x" % (size + len(tail), zlib_ng.crc32(tail, crc)) + after
