@@ -188,7 +188,7 @@ def test_the_kernel_cache_follows_imported_kernels(tmp_path):
 def test_a_small_job_imports_neither_pandas_nor_scipys_linear_algebra(demo):
     command = [sys.executable, "-v", "-m", "gfdb", "count-kmers", "genome.fa", "--k", "3"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "import 'numba.np.arraymath'" in imports
+    assert "import 'numba'" in imports
     assert "import 'pandas'" not in imports
     assert "import 'scipy.linalg'" not in imports
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic as numba_intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,6 +23,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _KERNELS = Path(__file__).parent
 _IMPORT = re.compile(r"^from gfdb\.kernels\.([\w.]+) import", re.MULTILINE)
 _setting_cache = threading.Lock()
+
+
+class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without numba's first setting up its whole compiler, which takes 0.2 s."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:
@@ -32,7 +41,7 @@ def kernel(function: Function) -> Function:
     with _setting_cache:
         usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            compiled.enable_caching()
+            compiled._cache = _QuickCache(function)
         finally:
             numba.config.CACHE_DIR = usual
     return cast(Function, compiled)
