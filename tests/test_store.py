@@ -53,6 +53,15 @@ def test_the_footer_has_kind_version_and_provenance(demo):
     }
 
 
+def test_provenance_keeps_no_password_or_signature(here):
+    query = "CREATE TABLE t AS SELECT len(['https://me:secret@lab.invalid/a?sig=secret&b=1', ?])"
+    gfdb.connect("db").sql(query, ["postgres://me:secret@lab.invalid/b"])
+    [part] = Path("db/t").iterdir()
+    options = json.loads(pl.read_parquet_metadata(part)["gfdb.provenance"])["options"]
+    assert list(options.values())[1] == "postgres://lab.invalid/b"
+    assert "'https://lab.invalid/a'" in options["query"]
+
+
 def test_a_newer_format_is_refused(here):
     pl.DataFrame({"a": [1]}).write_parquet("t.parquet", metadata={"gfdb.format_version": "99"})
     with pytest.raises(gfdb.StoreError, match="format version 99"):

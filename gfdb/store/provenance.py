@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,9 @@ from gfdb.core.errors import StoreError
 from gfdb.core.schemas import kind_of
 from gfdb.core.table import Table
 from gfdb.core.version import FORMAT_VERSION, __version__
+
+# In an address in a query: a user and password, and what follows `?`, where signatures go.
+_SECRET = re.compile(r"""(?<=\w)(://)(?:[^\s'"\\/]*@)?([^\s'"\\?]*)(?:\?[\w-]+=[^\s'"\\]*)?""")
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def footer_entries(table: Table, provenance: Provenance, size: int) -> dict[str,
         "gfdb.kind": kind.name if kind else "table",
         "gfdb.format_version": str(FORMAT_VERSION),
         "gfdb.sorted_bytes": str(size * table.is_sorted),
-        "gfdb.provenance": json.dumps(facts, default=str),
+        "gfdb.provenance": _SECRET.sub(r"\1\2", json.dumps(facts, default=str)),
     }
     samples_by_header = defaultdict(list)  # a header can be long, and is mostly shared
     for sample, header in table.sam_headers.items():
