@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gfdb.core.columns import from_numbers
 from gfdb.core.errors import FormatError, GfdbError
-from gfdb.core.executor import parallel_map
+from gfdb.core.executor import prefetch
 from gfdb.core.memory import require_memory, scratch
 from gfdb.core.names import name_order
 from gfdb.core.schemas import BLOB, TEXT
@@ -19,13 +19,13 @@ from gfdb.core.sparse import RepeatedCellError, rearranged_as_read
 from gfdb.core.table import Table
 from gfdb.formats.anndata_objects import from_anndata, imported_anndata, spelled
 from gfdb.formats.files import on_disk, shown
+from gfdb.formats.hdf5_numbers import Numbers
 from gfdb.formats.limits import check_expansion
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading, repeated_cell
 from gfdb.kernels.arrays import Array, Floats
 
 NUMBERS_PER_READ = 1 << 18
 LEAST_CELL_BYTES = 4
-CHUNKS_PER_READ = 16  # those at either end are inflated twice
 
 
 def read_hdf5(path: Path, reading: Reading) -> FileMatrix:
@@ -144,7 +144,8 @@ def _read_rows(
         raise ValueError("the names and the values do not agree in number")
     if starts[0] or starts[-1] > size or (starts[1:] < starts[:-1]).any():
         raise ValueError("the starts of its rows are out of order")
-    indices, data = _Numbers(group["indices"]), _Numbers(group["data"])
+    orders = [prefetch(map(name_order, [names])) for names in (samples, features)]
+    indices, data = Numbers(group["indices"]), Numbers(group["data"])
 
     def read(start: int, stop: int) -> tuple[Array, Floats]:
         values = scratch("hdf5_values", stop - start, np.float64)
@@ -154,7 +155,7 @@ def _read_rows(
             raise ValueError(f"its indices must be from 0 to {len(features) - 1:,}")
         return columns.astype(np.int32, copy=False), values
 
-    down, across = parallel_map(name_order, (samples, features))
+    down, across = map(next, orders)
     step = max(NUMBERS_PER_READ, indices.least_read, data.least_read)
     try:
         values = rearranged_as_read(starts, read, step, down, across)
@@ -167,41 +168,3 @@ def _read_rows(
         None if types is None else types.take(from_numbers(across)),
         is_in_order=True,
     )
-
-
-class _Numbers:
-    """A dataset. HDF5 inflates chunks slowly and on one thread, so that is done here."""
-
-    def __init__(self, dataset: Any) -> None:
-        self._dataset, self._type, self._is_shuffled = dataset, dataset.dtype, dataset.shuffle
-        self._chunk = dataset.chunks[0] if dataset.chunks else 0
-        filters = dataset.id.get_create_plist().get_nfilters()
-        self._is_direct = (
-            dataset.compression == "gzip"
-            and filters == 1 + self._is_shuffled
-            and dataset.id.get_num_chunks() == -(-len(dataset) // self._chunk)
-        )
-        self.least_read = CHUNKS_PER_READ * self._chunk if filters else 0
-
-    def read(self, start: int, stop: int) -> Array:
-        if not self._is_direct or start == stop:
-            numbers: Array = self._dataset[start:stop]
-            return numbers
-        firsts = range(start - start % self._chunk, stop, self._chunk)
-        return np.concatenate([self._inflated(at)[max(start - at, 0) : stop - at] for at in firsts])
-
-    def _inflated(self, first: int) -> Array:
-        from zlib_ng import zlib_ng
-
-        skipped_filters, packed = self._dataset.id.read_direct_chunk((first,))
-        if skipped_filters:
-            return np.asarray(self._dataset[first : first + self._chunk])
-        width = self._type.itemsize
-        inflater = zlib_ng.decompressobj()
-        data = np.frombuffer(inflater.decompress(packed, self._chunk * width + 1), np.uint8)
-        if len(data) != self._chunk * width or not inflater.eof:
-            raise ValueError("a chunk does not expand to its stated size")
-        if self._is_shuffled:  # the first bytes of all the numbers come first
-            data = np.stack(tuple(data.reshape(width, self._chunk)), axis=1)
-        numbers: Array = data.view(self._type).reshape(self._chunk)
-        return numbers
