@@ -1,12 +1,30 @@
 """The bits of SAM's flag, and its tags. The macros in `sql/flags.sql` do the work."""
 
+import functools
+
+import numpy as np
 import pyarrow as pa
 
+from gfdb.core.columns import from_numbers
 from gfdb.core.declaration import scalar
 from gfdb.core.engine import evaluate
 from gfdb.core.schemas import TEXT
+from gfdb.kernels.arrays import Flags
 
 _OF_FLAG = {pa.int64(): pa.bool_()}
+FLAG_VALUES = 1 << 12
+
+
+@functools.cache
+def _answers(macro: str) -> Flags:
+    flags = {"flag": from_numbers(np.arange(FLAG_VALUES))}
+    return np.asarray(evaluate(f"{macro}(flag)", flags).to_numpy(zero_copy_only=False))
+
+
+def _look_up(macro: str, flag: pa.Array) -> pa.Array:
+    """A query for each batch would take ten times as long."""
+    bits = np.packbits(_answers(macro).take(flag.to_numpy() & FLAG_VALUES - 1), bitorder="little")
+    return pa.Array.from_buffers(pa.bool_(), len(flag), [None, pa.py_buffer(bits)])
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -19,7 +37,7 @@ def is_paired(flag: pa.Array) -> pa.Array:
     Example:
         is_paired(99)
     """
-    return evaluate("is_paired(flag)", {"flag": flag})
+    return _look_up("is_paired", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -32,7 +50,7 @@ def is_proper_pair(flag: pa.Array) -> pa.Array:
     Example:
         is_proper_pair(99)
     """
-    return evaluate("is_proper_pair(flag)", {"flag": flag})
+    return _look_up("is_proper_pair", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -45,7 +63,7 @@ def is_mapped(flag: pa.Array) -> pa.Array:
     Example:
         is_mapped(99)
     """
-    return evaluate("is_mapped(flag)", {"flag": flag})
+    return _look_up("is_mapped", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -58,7 +76,7 @@ def is_mate_mapped(flag: pa.Array) -> pa.Array:
     Example:
         is_mate_mapped(99)
     """
-    return evaluate("is_mate_mapped(flag)", {"flag": flag})
+    return _look_up("is_mate_mapped", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -71,7 +89,7 @@ def is_reverse(flag: pa.Array) -> pa.Array:
     Example:
         is_reverse(99)
     """
-    return evaluate("is_reverse(flag)", {"flag": flag})
+    return _look_up("is_reverse", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -84,7 +102,7 @@ def is_mate_reverse(flag: pa.Array) -> pa.Array:
     Example:
         is_mate_reverse(99)
     """
-    return evaluate("is_mate_reverse(flag)", {"flag": flag})
+    return _look_up("is_mate_reverse", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -97,7 +115,7 @@ def is_first_mate(flag: pa.Array) -> pa.Array:
     Example:
         is_first_mate(99)
     """
-    return evaluate("is_first_mate(flag)", {"flag": flag})
+    return _look_up("is_first_mate", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -110,7 +128,7 @@ def is_second_mate(flag: pa.Array) -> pa.Array:
     Example:
         is_second_mate(99)
     """
-    return evaluate("is_second_mate(flag)", {"flag": flag})
+    return _look_up("is_second_mate", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -123,7 +141,7 @@ def is_secondary(flag: pa.Array) -> pa.Array:
     Example:
         is_secondary(99)
     """
-    return evaluate("is_secondary(flag)", {"flag": flag})
+    return _look_up("is_secondary", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -136,7 +154,7 @@ def is_qc_failed(flag: pa.Array) -> pa.Array:
     Example:
         is_qc_failed(99)
     """
-    return evaluate("is_qc_failed(flag)", {"flag": flag})
+    return _look_up("is_qc_failed", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -149,7 +167,7 @@ def is_duplicate(flag: pa.Array) -> pa.Array:
     Example:
         is_duplicate(99)
     """
-    return evaluate("is_duplicate(flag)", {"flag": flag})
+    return _look_up("is_duplicate", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -162,7 +180,7 @@ def is_supplementary(flag: pa.Array) -> pa.Array:
     Example:
         is_supplementary(99)
     """
-    return evaluate("is_supplementary(flag)", {"flag": flag})
+    return _look_up("is_supplementary", flag)
 
 
 @scalar(_OF_FLAG, is_macro=True)
@@ -175,7 +193,7 @@ def is_primary(flag: pa.Array) -> pa.Array:
     Example:
         is_primary(99)
     """
-    return evaluate("is_primary(flag)", {"flag": flag})
+    return _look_up("is_primary", flag)
 
 
 @scalar({TEXT: TEXT}, is_macro=True)
