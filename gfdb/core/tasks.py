@@ -98,7 +98,7 @@ def memory_share() -> float | None:
 
 
 class _Notices(logging.Handler):
-    """Those of the thread that makes it."""
+    """Those of the thread that makes it and of the pool, but not of other tasks' own threads."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -106,7 +106,7 @@ class _Notices(logging.Handler):
         self.kept: list[Notice] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread:
+        if record.thread == self._thread or str(record.threadName).startswith("gfdb"):
             self.kept.append((record.levelno, record.getMessage()))
 
 
