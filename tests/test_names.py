@@ -186,9 +186,10 @@ def test_no_cell_or_heading_is_a_formula_and_numbers_stay_numbers(path, separato
     assert set(gfdb.read_matrix(path).collect()["sample"]) == set(names[1:-2])
 
 
-def test_tsv_keeps_qualities_and_gaps_in_their_places():
+@pytest.mark.parametrize("spell", [str.lower, str.title])
+def test_tsv_keeps_qualities_and_gaps_in_their_places(spell):
     columns = {"name": ["r", "s"], "sequence": ["-AC", "AC-"], "quality": ["@II", "'=I"]}
-    write(columns, "x.tsv")
+    write({spell(name): values for name, values in columns.items()}, "x.tsv")
     assert Path("x.tsv").read_text().splitlines()[1] == "r\t-AC\t@II"
     assert open_paths(["x.tsv"]).collect().to_pydict() == columns
 

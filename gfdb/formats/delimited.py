@@ -29,7 +29,6 @@ from gfdb.formats.limits import MOST_COLUMNS, too_wide
 _FORMULA = r"'*(?:[=@\t\r\n]|[+-].|#[ #])"
 _FORMULA_STARTS = np.frombuffer(b"'=@\t\r\n+-#", np.uint8)
 _SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_BY_POSITION = ("sequence", "quality")  # in TSV, which programs read, a mark would shift these
 FEW_CELLS = 2000  # are written in less time than polars takes to load
 _PLAIN_CELL, _PLAIN_FLOAT = re.compile(r'[^,\t\r\n"]+'), re.compile(r"-?\d+\.\d+")
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null"]
@@ -63,7 +62,7 @@ def encode_rows(batch: pa.RecordBatch, separator: str, defuse: bool = False) -> 
     require_polars("writing CSV or TSV", ", or write Parquet")
     batch = readable(batch)
     columns = [
-        _defuse(values) if defuse and (separator == "," or name not in _BY_POSITION) else values
+        _defuse(values) if defuse and (separator == "," or not _is_by_position(name)) else values
         for name, values in zip(batch.schema.names, batch.columns, strict=True)
     ]
     if len(batch) * len(columns) <= FEW_CELLS and (plain := _plain_rows(columns, separator)):
@@ -96,6 +95,11 @@ def encode_header(names: list[str], separator: str, defuse: bool = False) -> byt
     return text.getvalue().encode()
 
 
+def _is_by_position(column: str) -> bool:
+    """In TSV, which programs read, a mark would shift these. Reading ignores a heading's case."""
+    return column.lower() in ("sequence", "quality")
+
+
 def _defuse(values: pa.Array) -> pa.Array:
     if values.type != TEXT:
         return values
@@ -109,7 +113,7 @@ def _defuse(values: pa.Array) -> pa.Array:
 def without_defusing(values: pa.Array, path: Path, column: str = "") -> pa.Array:
     """Text as it was before it was written to a CSV or TSV file."""
     format = format_by_suffix(path)
-    is_defused = format == CSV or (format == TSV and column not in _BY_POSITION)
+    is_defused = format == CSV or (format == TSV and not _is_by_position(column))
     if not is_defused or not pc.any(pc.starts_with(values, "'")).as_py():
         return values
     return pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1")
