@@ -130,6 +130,16 @@ def test_duplicates_are_found_among_reads_of_one_name():
     assert_frame_equal(marks(pl.concat([distinct, distinct])), expected)
 
 
+def test_a_lone_read_does_not_take_the_mate_of_its_namesake():
+    pair = [(99, 100, 200), (147, 200, 100)]
+    reads = [(1, 73, 50, 50), *((fragment, *read) for fragment in (1, 2) for read in pair)]
+    rows = pl.DataFrame(reads, ["fragment", "flag", "start", "mate_start"], orient="row")
+    kept = gfdb.mark_duplicates(
+        rows.with_columns(chrom=pl.lit("c"), cigar=pl.lit("9M")), remove=True
+    )
+    assert sorted(kept["start"]) == [50, 100, 200]
+
+
 def random_exons():
     draw, rows = random.Random(1), []
     for gene in range(45):

@@ -95,7 +95,8 @@ def _gather_molecules(rows: Table, columns: list[str]) -> tuple[ByFragment, Ints
 def _part_namesakes(ends: Array, offsets: Ints) -> tuple[Array, Ints, Array]:
     """From SAM, reads of one name are one fragment. The later ones become molecules of their own.
 
-    Mates have the sum of their starts in common, and so come in the same turn.
+    Mates have the sum of their starts in common, and so come in the same turn. Reads without
+    a mapped mate come last, where they shift no pair.
     """
     seconds = np.add.reduceat(ends["mate"], offsets[:-1])
     if max(seconds.max(), (np.diff(offsets) - seconds).max()) <= 1:
@@ -176,6 +177,8 @@ def _ends(first: int, batch: pa.RecordBatch, label: str) -> Array:
     kept = (flags & NOT_AN_END == 0) & (starts > 0)
     mates = flags & sam_flags.SECOND_MATE > 0
     both = starts + integers(batch["mate_start"]) if "mate_start" in batch.schema.names else starts
+    has_mate = flags & (sam_flags.PAIRED | sam_flags.MATE_UNMAPPED) == sam_flags.PAIRED
+    both = np.where(has_mate, both, np.iinfo(np.int64).max)
     records = np.empty(np.count_nonzero(kept), _END)
     records["key"][:, 0] = _molecules(batch).view(np.uint64)[kept]
     values = {"mate": mates, "starts": both, "place": places, "score": scores}
