@@ -182,6 +182,9 @@ def test_no_cell_or_heading_is_a_formula_and_numbers_stay_numbers(path, separato
         cells = {cell for row in csv.reader(file, delimiter=separator) for cell in row}
     assert {cell for cell in cells if cell[0] in "=@+-"} == {"-5", "-1.5e3", "-1.5"}
     assert open_paths([path]).collect().to_pydict() == columns
+    write({"-x": names, "n": [-1] * len(names)}, path)
+    in_sql = gfdb.sql(f"SELECT {Path(path).stem}.\"-x\", n FROM '{path}'").fetchall()
+    assert in_sql == [(name, -1) for name in names]
     write(wide(names[1:-2]), path)
     assert set(gfdb.read_matrix(path).collect()["sample"]) == set(names[1:-2])
 

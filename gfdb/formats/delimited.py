@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gfdb.core.columns import as_text
-from gfdb.core.engine import evaluate
+from gfdb.core.engine import evaluate, quote_name, quote_text
 from gfdb.core.errors import FormatError, GfdbError, excerpt
 from gfdb.core.forks import require_polars
 from gfdb.core.kmer_codes import LONGEST_SHORT_K, kmer_letters
@@ -27,6 +27,7 @@ from gfdb.formats.limits import MOST_COLUMNS, too_wide
 # A spreadsheet would run these as formulas, and a reader would take the last for a comment. A lone
 # sign, as for a strand, is harmless; so is a number.
 _FORMULA = r"'*(?:[=@\t\r\n]|[+-].|#[ #])"
+_DEFUSED = f"(?s)^'({_FORMULA})"
 _FORMULA_STARTS = np.frombuffer(b"'=@\t\r\n+-#", np.uint8)
 _SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 FEW_CELLS = 2000  # are written in less time than polars takes to load
@@ -110,13 +111,25 @@ def _defuse(values: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(values, _SIGNED_NUMBER), values, marked)
 
 
+def _is_defused(path: Path, column: str) -> bool:
+    format = format_by_suffix(path)
+    return format == CSV or (format == TSV and not _is_by_position(column))
+
+
+def without_defusing_sql(path: Path, column: str, is_text: bool) -> str:
+    """As `without_defusing`, for a column that DuckDB reads, and for its heading."""
+    value = quote_name(column)
+    if is_text and _is_defused(path, column):
+        restored = rf"regexp_replace({value}, {quote_text(_DEFUSED)}, '\1')"
+        value = f"if(starts_with({value}, ''''), {restored}, {value})"
+    return f"{value} AS {quote_name(column[1:] if re.match(_DEFUSED, column) else column)}"
+
+
 def without_defusing(values: pa.Array, path: Path, column: str = "") -> pa.Array:
     """Text as it was before it was written to a CSV or TSV file."""
-    format = format_by_suffix(path)
-    is_defused = format == CSV or (format == TSV and not _is_by_position(column))
-    if not is_defused or not pc.any(pc.starts_with(values, "'")).as_py():
+    if not _is_defused(path, column) or not pc.any(pc.starts_with(values, "'")).as_py():
         return values
-    return pc.replace_substring_regex(values, f"(?s)^'({_FORMULA})", r"\1")
+    return pc.replace_substring_regex(values, _DEFUSED, r"\1")
 
 
 def read_delimited(path: Path) -> Table:

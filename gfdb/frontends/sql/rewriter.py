@@ -21,7 +21,7 @@ from gfdb.core.executor import thread_limit
 from gfdb.core.paths import as_path, is_address
 from gfdb.core.table import Table
 from gfdb.core.workers import Workers
-from gfdb.formats.files import PARQUET, format_by_suffix
+from gfdb.formats.files import CSV, PARQUET, TSV, format_by_suffix
 from gfdb.formats.inputs import open_paths
 from gfdb.frontends.calls import call, check_threads
 from gfdb.frontends.sql.headers import filtered_source
@@ -138,6 +138,8 @@ class Rewriter:
                 )
             elif is_table and node.string and _is_ours(node.string):
                 node = self._view(open_paths([node.string]), Path(node.string).stem, nodes, index)
+            elif is_table and nodes[0].word != "copy" and _is_delimited_file(node.string):
+                node = self._delimited(nodes, index)
             elif is_table and (table := self._given_at(nodes, index, scope)):
                 node = self._view(table, node.name or "", nodes, index)
             elif node.children:
@@ -186,14 +188,21 @@ class Rewriter:
                 clause.append(node)
         return None
 
-    def _view(self, table: Table, alias: str, nodes: Nodes, last: int) -> Node:
-        """A table's view, under the name that it had if the query gives it no other."""
-        following = at(nodes, last + 1)
-        has_alias = following.kind != "nothing" and following.word not in _AFTER_TABLES
-        has_alias |= any(
-            node.word in (":", "describe", "summarize") for node in nodes[max(last - 2, 0) : last]
+    def _delimited(self, nodes: Nodes, index: int) -> Node:
+        """A CSV or TSV file as DuckDB reads it, without the marks that exports give formulas."""
+        from gfdb.formats.delimited import without_defusing_sql
+
+        path, source = Path(nodes[index].string or ""), f"FROM {nodes[index].text}"
+        rows = self.session.engine.connection.sql(source)
+        columns = ", ".join(
+            without_defusing_sql(path, name, str(type) == "VARCHAR")
+            for name, type in zip(rows.columns, rows.types, strict=True)
         )
-        named = "" if has_alias else f" AS {quote_name(alias)}"
+        named = _naming(path.name.lstrip(".").split(".")[0], nodes, index)
+        return Node(f" (SELECT {columns} {source}){named}", "part", nodes[index].after or " ")
+
+    def _view(self, table: Table, alias: str, nodes: Nodes, last: int) -> Node:
+        named = _naming(alias, nodes, last)
         view = Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
         self._view_headers[view.text] = table.sam_headers
         return view
@@ -252,6 +261,16 @@ class Rewriter:
         return rows[0][0]
 
 
+def _naming(alias: str, nodes: Nodes, last: int) -> str:
+    """What replaces a table keeps the name that it had, if the query gives it no other."""
+    following = at(nodes, last + 1)
+    has_alias = following.kind != "nothing" and following.word not in _AFTER_TABLES
+    has_alias |= any(
+        node.word in (":", "describe", "summarize") for node in nodes[max(last - 2, 0) : last]
+    )
+    return "" if has_alias else f" AS {quote_name(alias)}"
+
+
 def _sole_source(nodes: Nodes) -> Nodes:
     """What follows `FROM` or `SELECT * FROM` at the start of a query."""
     for start in ["from"], ["select", "*", "from"]:
@@ -271,6 +290,12 @@ def _is_call(nodes: Nodes, index: int) -> bool:
 def _is_query(node: Node) -> bool:
     first = at(node.children, 0)
     return node.is_parentheses and (first.word in _QUERY_STARTS or _is_query(first))
+
+
+def _is_delimited_file(text: str | None) -> bool:
+    if not text or is_address(text) or format_by_suffix(Path(text)) not in (CSV, TSV):
+        return False
+    return as_path(text).is_file()
 
 
 def _is_ours(text: str) -> bool:
