@@ -18,7 +18,7 @@ import threadpoolctl
 import gfdb
 from gfdb.core import executor, forks, progress
 from gfdb.core.catalog import operations
-from gfdb.core.engine import query
+from gfdb.core.engine import Engine, query
 from gfdb.core.executor import limited, parallel_map, prefetch, thread_limit
 from gfdb.core.libraries import library_threads, without_warnings
 from gfdb.core.memory import scratch
@@ -217,3 +217,10 @@ def test_ctrl_c_ends_a_command_that_hears_nothing_and_removes_its_stage(tmp_path
             process.kill()
     assert process.returncode == 130
     assert not any(tmp_path.iterdir())
+
+
+def test_a_branch_opens_no_database_and_its_engine_knows_that_it_runs(monkeypatch):
+    engine = Engine()
+    monkeypatch.delattr("duckdb.connect")
+    with engine.branch() as own, own._claiming():
+        assert engine._running

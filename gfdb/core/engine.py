@@ -1,6 +1,5 @@
 """DuckDB as gfdb sets it up: tables in, tables out, and errors of gfdb's own family."""
 
-import copy
 import functools
 import itertools
 import os
@@ -82,7 +81,8 @@ class Engine:
     @contextmanager
     def branch(self) -> Iterator["Engine"]:
         """The same database, with a connection and failures that no other thread has."""
-        own = copy.copy(self)
+        own = object.__new__(Engine)  # `copy.copy` would use `__reduce__`, which opens a database
+        vars(own).update(vars(self))
         with self.connection.cursor() as own.connection:
             own.failures = []
             with own.reporting(TableError):
