@@ -172,13 +172,14 @@ def test_the_kernel_cache_follows_imported_kernels(tmp_path):
     for name in "gfdb", "sql", "parquet_schemas":
         shutil.copytree(PACKAGE.parent / name, tmp_path / name)
 
-    def run(**environment):
+    def run(install=tmp_path, **environment):
         command = [*GFDB, "sql", "SELECT kmer_text(kmers('AC', 2, false)[1])"]
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | environment
-        ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        ran = subprocess.run(command, cwd=install, env=environment, capture_output=True, text=True)
         return ran.stdout.split()[-1], "compiling" in ran.stderr
 
     assert [run(), run()] == [("AC", True), ("AC", False)]
+    assert run(install=PACKAGE.parent) == ("AC", False)
     callee = tmp_path / "gfdb/kernels/kmer_tables/encoding.py"
     callee.write_text(callee.read_text().replace("(letter >> 2)) & 3", "(letter >> 2)) & 3 ^ 3"))
     assert run() == ("TG", True)

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import tempfile
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,11 +21,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KERNELS = Path(__file__).parent
 _IMPORT = re.compile(r"^from gfdb\.kernels\.([\w.]+) import", re.MULTILINE)
-_setting_cache = threading.Lock()
+
+
+class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    """Keeps a kernel under its fingerprint, so that installs with the same source share it."""
+
+    def get_cache_path(self) -> str:
+        return str(_cache_root() / _fingerprint(Path(self._py_file)))
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source: str) -> "_Locator":
+        return cls(function, source)
+
+
+class _Results(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
 
 
 class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
     """Loads a kernel without numba's first setting up its whole compiler, which takes 0.2 s."""
+
+    _impl_class = _Results
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -35,15 +50,8 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
 
 def kernel(function: Function) -> Function:
     """Compile an entry point on its first call. It runs without the GIL, and is cached."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    folder = _cache_root() / _fingerprint(Path(function.__code__.co_filename))
-    # numba reads this setting once per function; other numba code keeps its own.
-    with _setting_cache:
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            compiled._cache = _QuickCache(function)
-        finally:
-            numba.config.CACHE_DIR = usual
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
 
 
@@ -77,7 +85,8 @@ def _fingerprint(source: Path) -> str:
     """Hash a file and every kernel file that it imports: numba checks only the first."""
     text = source.read_text(encoding="utf-8")
     imported = (_KERNELS / f"{name.replace('.', '/')}.py" for name in _IMPORT.findall(text))
-    parts = [text, str(bool(numba.config.BOUNDSCHECK)), *map(_fingerprint, imported)]
+    settings = f"{numba.__version__} {bool(numba.config.BOUNDSCHECK)}"
+    parts = [text, settings, *map(_fingerprint, imported)]
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
