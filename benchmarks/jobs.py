@@ -80,7 +80,7 @@ class Job:
         """To a polars frame as well."""
         with gfdb.connect(self.study.database.path) as database:
             database.sql("SELECT 1")
-            return _in_process(lambda: database.sql(self.query).pl())
+            return _in_process(lambda: database.sql(self.query).pl().lazy().collect())
 
     def python_out(self) -> Cost:
         """To Parquet, which is the job that the shell has."""

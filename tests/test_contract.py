@@ -60,7 +60,9 @@ def assert_same_rows(left, right):
 def test_three_interfaces_agree_and_other_tools_read_the_result(name, shell, tmp_path):
     example, expected = example_of(name), usual_result(name)
     assert len(expected) > 0
-    assert_frame_equal(gfdb.connect("study").sql(example.sql).pl(), expected)
+    relation = gfdb.connect("study").sql(example.sql)
+    assert_frame_equal(relation.pl(), expected)
+    assert_frame_equal(relation.select("*").pl(), expected)  # through DuckDB
     out = tmp_path / "result.parquet"
     ran = shell(*shlex.split(example.shell)[1:], "-o", out)
     assert ran.status == 0, ran.err

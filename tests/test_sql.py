@@ -69,6 +69,19 @@ def test_parameters(db, query, params):
     assert db.sql(query, params).fetchall() == [("it's", 2)]
 
 
+@pytest.mark.parametrize(
+    "query", ["FROM {};", "select * from {} -- all", "FROM {} AS c", "FROM {} LIMIT 9", "(FROM {})"]
+)
+def test_the_relation_of_a_call_is_a_whole_relation(db, query):
+    relation = db.sql(query.format("count_kmers(seqs, k := 3)"))
+    expected = gfdb.count_kmers("db/seqs", k=3)
+    assert relation.pl().equals(expected)
+    assert relation.pl(lazy=True).collect().equals(expected)
+    assert relation.filter("count > 1").pl().equals(expected.filter(pl.col("count") > 1))
+    assert relation.union(relation).fetchall() == expected.rows() * 2
+    assert gfdb.kmer_spectrum(relation).equals(gfdb.kmer_spectrum(expected))
+
+
 def test_text_and_other_uses_of_a_name_are_left_alone(db):
     text = "é FROM count_kmers(seqs); ?"
     assert db.sql(f"SELECT '{text}', $${text}$$").fetchall() == [(text, text)]

@@ -80,7 +80,7 @@ def _call(declaration: Declaration, positional: Sequence[Any], named: Mapping[st
             arguments[name] = options[name] = word
         elif parameter.takes and (arguments[name] is not None or not parameter.is_optional):
             table = as_table(arguments[name], parameter.takes, f"the table {name}")
-            is_streamed = _is_paths(arguments[name]) and not table.is_cheap  # from its files
+            is_streamed = as_paths(arguments[name]) and not table.is_cheap  # from its files
             arguments[name] = with_usual_names(table if is_streamed else shared(table))
             if "reads" in parameter.takes.kinds and "flag" in arguments[name].columns:
                 from gfdb.formats.mapped_reads import as_reads
@@ -123,11 +123,10 @@ def as_table(value: Any, takes: Takes, label: str) -> Table:
         value = value[0]  # several results stand for their first, as in SQL
     if isinstance(value, Table):
         return value
-    if not _is_paths(value):
+    if (texts := as_paths(value)) is None:
         from gfdb.frontends.frames import from_frame
 
         return from_frame(value, label)
-    texts = list(map(os.fspath, value if isinstance(value, list | tuple) else [value]))
     if (
         takes.letters
         and texts
@@ -137,9 +136,11 @@ def as_table(value: Any, takes: Takes, label: str) -> Table:
     return open_paths(texts, takes.kinds)
 
 
-def _is_paths(value: Any) -> bool:
+def as_paths(value: Any) -> list[str] | None:
+    """A path or a list of them as text, and anything else as none."""
     values = value if isinstance(value, list | tuple) else [value]
-    return all(isinstance(one, str | os.PathLike) for one in values)
+    are_paths = all(isinstance(one, str | os.PathLike) for one in values)
+    return list(map(os.fspath, values)) if are_paths else None
 
 
 def cluster_for(

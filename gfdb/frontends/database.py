@@ -38,7 +38,13 @@ class _Sessions(threading.local):
         relation = None
         for statement in session.statements(query, params, given):
             relation = statement.relation()
-            if relation is not None and (headers := statement.rewriter.last_headers):
+            if relation is None:
+                continue
+            if result := statement.rewriter.last_call:
+                from gfdb.frontends.sql.relations import bypass_duckdb
+
+                bypass_duckdb(relation, result)
+            elif headers := statement.rewriter.last_headers:
                 from gfdb.frontends.frames import remember_headers
 
                 remember_headers(relation, headers)

@@ -30,7 +30,6 @@ from gfdb.store.parquet_reader import read_parquet
 from gfdb.store.spill import spool
 from gfdb.store.tables import table_files
 
-# A LazyFrame that comes back unchanged is read as the table behind it, fast paths and all.
 _origins: dict[int, Table] = {}
 _sam_headers: dict[int, Mapping[str, str]] = {}
 _results: set[int] = set()  # the DataFrames that gfdb made
@@ -113,6 +112,12 @@ def remember_headers(frame: Any, sam_headers: Mapping[str, str]) -> None:
         weakref.finalize(frame, _sam_headers.pop, id(frame))
 
 
+def remember_origin(frame: Any, table: Table) -> None:
+    """If this very object comes back, it is read as the table behind it, fast paths and all."""
+    _origins[id(frame)] = table
+    weakref.finalize(frame, _origins.pop, id(frame))
+
+
 def to_lazy_frame(table: Table) -> pl.LazyFrame:
     threads = thread_count()
 
@@ -129,8 +134,7 @@ def to_lazy_frame(table: Table) -> pl.LazyFrame:
         frame = _scan_files(table.parquet_files)
     else:
         frame = register_io_source(scan, schema=pl.Schema(table.schema))
-    _origins[id(frame)] = table
-    weakref.finalize(frame, _origins.pop, id(frame))
+    remember_origin(frame, table)
     return frame
 
 

@@ -6,7 +6,6 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -23,6 +22,7 @@ from gfdb.formats.files import PARQUET
 from gfdb.formats.outputs import write_table
 from gfdb.formats.targets import Target
 from gfdb.frontends.calls import (
+    as_paths,
     as_table,
     call,
     check_threads,
@@ -82,7 +82,7 @@ def _operation(declaration: Declaration) -> Callable[..., Any]:
                 frames = list(map(to_lazy_frame if declaration.lazy else to_frame, tables))
             else:
                 if workers:  # whose files will be gone when an export's frame is read
-                    again = partial(call, declaration, positional, named)
+                    again = functools.partial(call, declaration, positional, named)
                     tables = [Table.stream(made.first.schema, lambda: again().first.batches())]
                 written = zip(targets, made.write(target, overwrite), tables, strict=True)
                 frames = [
@@ -201,14 +201,12 @@ def convert(
     if out is None:
         raise OptionError("convert needs out, the path to write.")
     target = Target(os.fspath(out))
-    paths = source if type(source) in (list, tuple) else [source]
     with thread_limit(check_threads(threads)), cluster_for(scheduler, target, threads) as workers:
         if options.get("reference") is not None:
             options["reference"] = as_table(
                 options["reference"], Takes(("sequences",)), "reference"
             )
-        if all(isinstance(path, str | os.PathLike) for path in paths):
-            sources = [os.fspath(path) for path in paths]
+        if (sources := as_paths(source)) is not None:
             written = convert_paths(sources, target, options, overwrite, _log_outcome, workers)
         else:
             table = with_reference(as_table(source, Takes(), "the table"), options.get("reference"))

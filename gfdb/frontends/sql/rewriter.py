@@ -73,13 +73,17 @@ class Rewriter:
     ) -> None:
         """`given` are tables that have their lower-case names in this statement only."""
         self.session, self.parameters, self.given = session, parameters, given
-        self._view_headers: dict[str, Headers] = {}
-        self.last_headers: Headers = {}  # the SAM headers of the last query that was run
+        self._views: dict[str, Table] = {}
+        # Of the last query that was run: its SAM headers, and its result if it only names a call.
+        self.last_headers: Headers = {}
+        self.last_call: Table | None = None
 
     def relation(self, nodes: Nodes, scope: Scope = ()) -> Any:
         """Run a statement. A query gives a relation, which runs when it is read."""
         rewritten = self._rewrite(nodes, scope)
         sql, self.last_headers = render(rewritten), self._headers(rewritten, scope)
+        is_call = _is_one_call(_sole_source(nodes))
+        self.last_call = self._views[rewritten[-1].text] if is_call else None
         for clause in reversed(scope):
             sql = f"{render(clause.nodes)} FROM ({sql})"
         named = set(re.findall(r"\$(p_\w+)", sql))
@@ -91,7 +95,7 @@ class Rewriter:
         while len(nodes) == 1 and nodes[0].is_parentheses:
             nodes = nodes[0].children
         source = _sole_source(nodes)
-        if len(source) == 2 and _is_call(source, 0):
+        if _is_one_call(source):
             return self._call(source, scope)[0]
         name, rest = dotted_name(source)
         if name and not rest and not _is_cte(name, scope):
@@ -108,7 +112,7 @@ class Rewriter:
             return self._headers(rewritten[len(found[0]) :], found[1]) if found else {}
         source = rewritten if len(rewritten) == 1 else filtered_source(rewritten)
         if at(source, 0).kind == "view":
-            return self._view_headers[source[0].text]
+            return self._views[source[0].text].sam_headers
         if at(source, 0).is_parentheses:
             return self._headers(source[0].children, scope)
         if (path := at(source, 0).string) and format_by_suffix(Path(path)) == PARQUET:
@@ -204,7 +208,7 @@ class Rewriter:
     def _view(self, table: Table, alias: str, nodes: Nodes, last: int) -> Node:
         named = _naming(alias, nodes, last)
         view = Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
-        self._view_headers[view.text] = table.sam_headers
+        self._views[view.text] = table
         return view
 
     def _kept(self, nodes: Nodes, scope: Scope) -> Table:
@@ -238,7 +242,7 @@ class Rewriter:
 
     def _table_argument(self, nodes: Nodes, scope: Scope) -> Any:
         """A table, or the path or paths that an expression gives."""
-        if len(nodes) == 2 and _is_call(nodes, 0):
+        if _is_one_call(nodes):
             return self._kept(nodes, scope)
         name, rest = dotted_name(nodes)
         if len(nodes) == 1 and _is_query(nodes[0]):
@@ -285,6 +289,10 @@ def _is_cte(name: list[str], scope: Scope) -> bool:
 
 def _is_call(nodes: Nodes, index: int) -> bool:
     return at(nodes, index).word in operations() and at(nodes, index + 1).is_parentheses
+
+
+def _is_one_call(nodes: Nodes) -> bool:
+    return len(nodes) == 2 and _is_call(nodes, 0)
 
 
 def _is_query(node: Node) -> bool:
