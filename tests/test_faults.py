@@ -9,6 +9,7 @@ import os
 import random
 import re
 import resource
+import select
 import signal
 import stat
 import time
@@ -90,9 +91,13 @@ def writing_for_ever(out, versions="CA", stop=signal.SIGKILL):
     try:
         yield
     finally:
+        os.close(says_ready)
         os.kill(child, stop)
+        # Python drops a Ctrl-C that lands in a finalizer; the real command has a watcher for that.
+        while not select.select([ready], [], [], 2)[0]:
+            os.kill(child, stop)
         status = exit_status(child)
-        os.close(ready), os.close(says_ready)
+        os.close(ready)
     assert status in ((-stop,) if stop == signal.SIGKILL else (130, 99))
 
 

@@ -158,6 +158,8 @@ def _counted(counts: Matrix) -> Iterator[tuple[Array, Floats]]:
 
 def _trimmed_means(counts: Matrix, sizes: Floats) -> Floats:
     """Robinson and Oshlack's factors, against the reference sample that edgeR would choose."""
+    from gfdb.kernels.expression.logarithms import take_log2
+
     chosen = _usual_sample(counts, sizes)
     reference = counts.take(np.array([chosen])).dense()[0]
 
@@ -165,10 +167,11 @@ def _trimmed_means(counts: Matrix, sizes: Floats) -> Floats:
         size, (features, own) = item
         own, other = own[reference[features] > 0], reference[features][reference[features] > 0]
         shares, other_shares = own / size, other / sizes[chosen]
-        ratios = np.log2(shares / other_shares)
+        logs = np.stack([shares / other_shares, shares, other_shares])
+        take_log2(logs.ravel())  # their last bits decide which of tied features are trimmed
+        ratios, abundances = logs[0], (logs[1] + logs[2]) / 2
         if len(ratios) and np.abs(ratios).max() < 1e-6:
             return 0
-        abundances = (np.log2(shares) + np.log2(other_shares)) / 2
         kept = _is_central(ratios, RATIO_TRIM) & _is_central(abundances, ABUNDANCE_TRIM)
         variances = ((size - own) / size / own + (1 - other_shares) / other)[kept]
         return np.average(ratios[kept], weights=1 / variances) if kept.any() else np.nan
