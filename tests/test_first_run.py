@@ -1,13 +1,17 @@
 """The second process that compiles the aligner on a fresh install."""
 
+import sys
+import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import gfdb
+from gfdb.assembly.evaluation import evaluate_one_contig
 from gfdb.core.executor import thread_limit
 from gfdb.kernels.alignment import pairwise
-from gfdb.mapping import head_start, short_reads
+from gfdb.mapping import head_start, long_reads, short_reads
 
 
 @pytest.mark.parametrize(("threads", "is_cached"), [(2, False), (2, True), (1, False)])
@@ -24,6 +28,32 @@ def test_it_runs_once_and_only_if_it_helps(here, monkeypatch, threads, is_cached
         head_start.start_compiling_aligner()
     head_start.wait_for_aligner()
     assert (here / "ran").read_text() == "x" * (threads > 1 and not is_cached)
+
+
+def wait_for_go():
+    while not Path("go").exists():
+        time.sleep(0.01)
+    Path("done").touch()
+
+
+def test_the_aligner_is_ready_before_the_further_job_ends(here, monkeypatch):
+    kernel = SimpleNamespace(signatures=[], stats=SimpleNamespace(cache_path=here))
+    monkeypatch.setattr(head_start, "align_groups", kernel)
+    monkeypatch.setattr(head_start, "_started", [])
+    monkeypatch.setattr(head_start, "_SMALL_JOB", f"import sys; sys.path[:] = {sys.path!r}")
+    with thread_limit(2):
+        head_start.start_compiling_aligner(wait_for_go)
+    head_start.wait_for_aligner()
+    (here / "go").touch()
+    head_start._started[0].communicate()
+    assert (here / "done").exists()
+
+
+def test_the_small_evaluation_runs_the_long_read_mapper(monkeypatch):
+    seen, stitch = [], long_reads.stitch
+    monkeypatch.setattr(long_reads, "stitch", lambda *given: seen.append(given) or stitch(*given))
+    evaluate_one_contig()
+    assert len(seen[0][1].data) > 0
 
 
 def test_it_compiles_the_version_that_the_mapper_needs(monkeypatch):

@@ -26,6 +26,7 @@ LOW, HIGH, DEVIATIONS = 0.25, 1.7, 4  # times the median depth, and beyond chanc
 
 
 def against_reads(rows: Table, contigs: Reference, reads: Table) -> Findings:
+    completeness = _kmer_completeness(rows, reads)  # first: it need not wait for the aligner
     borders = contigs.genome.starts
     steps = np.zeros((2, borders[-1] + 1), np.int32)  # of reads, and of whole fragments
     flags: Counter[int] = Counter()
@@ -52,7 +53,7 @@ def against_reads(rows: Table, contigs: Reference, reads: Table) -> Findings:
     depths, spans = steps[:, :-1].cumsum(axis=1, dtype=np.int32)
     problems = _disagreements(depths, spans, borders, int(reach))
     figures = {
-        "kmer_completeness": _kmer_completeness(rows, reads),
+        "kmer_completeness": completeness,
         "mapped_fraction": share(count(0, UNMAPPED), count(0)),
         "proper_fraction": share(count(PROPER_PAIR), count(PAIRED)),
         "disagreements": sum(len(starts) for starts, _ in problems.values()),

@@ -76,7 +76,7 @@ def evaluate_assembly(
     if not (fields := [field for n in given if given[n] for field in _FIGURES[n].items()]):
         raise OptionError("evaluate_assembly needs reference, reads or genes; see assembly_stats.")
     if reference or reads:
-        start_compiling_aligner()
+        start_compiling_aligner(evaluate_one_contig if reads and (reference or genes) else None)
     samples = samples_of(contigs.require("sequences", "sample", *NAMED), NAMED)
     reference_of = reference and _by_sample(reference.require("sequences", *NAMED))
     reads_of = reads and _by_sample(reads.require("reads", "sequence"))
@@ -90,10 +90,11 @@ def evaluate_assembly(
         if len(rows) and (reference_of or reads_of):
             own = Table.of(rows, label=f"{contigs.label}, sample {sample.name}")
             held, checks = open_reference(own, None), []
-            if reference_of:
-                checks.append(against_reference(held, open_reference(reference_of(sample), None)))
-            if reads_of:
+            if reads_of:  # first, while a fresh install's second process compiles for the others
                 checks.append(against_reads(own, held, reads_of(sample)))
+            if reference_of:
+                truth = open_reference(reference_of(sample), None)
+                checks.insert(0, against_reference(held, truth))
             figures |= {name: value for check in checks for name, value in check.figures.items()}
             problems.append(_problem_rows(sample.name, held, checks))
         if core is not None:
@@ -111,6 +112,13 @@ def evaluate_assembly(
         Table.of(pa.Table.from_batches(problems, PROBLEMS)),
         Table.of(pa.Table.from_batches(found, GENES)),
     )
+
+
+def evaluate_one_contig() -> None:
+    """The least job that compiles the checks against a reference and genes."""
+    letters = "".join(np.random.default_rng(0).choice(list("ACGT"), 1000))
+    contig = Table.of({"sample": ["one"], "name": ["one"], "sequence": [letters]})
+    evaluate_assembly(contig, reference=contig, genes=contig)
 
 
 def _by_sample(table: Table) -> Callable[[Sample], Table]:

@@ -92,6 +92,6 @@ def turned(column: pa.Array, is_reverse: Flags, are_bases: bool) -> pa.Array:
     if not are_bases and text.data.max(initial=0) > ord("~"):  # turned, it would be no text
         raise TableError("column quality has characters beyond ~, so is not Phred+33.")
     result: Bytes = empty(len(text.data) + VECTOR_BYTES, np.uint8)
-    turn_rows(text, is_reverse, _COMPLEMENTS if are_bases else None, result)
+    turn_rows(text, is_reverse, _COMPLEMENTS if are_bases else _COMPLEMENTS[:0], result)
     valid = column.is_valid().to_numpy(zero_copy_only=False) if column.null_count else None
     return from_text(result, text.offsets, valid)

@@ -6,8 +6,9 @@ numba compiles one function at a time, and the aligner is two fifths of the work
 import atexit
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from gfdb.core.executor import thread_count
 from gfdb.kernels.alignment.pairwise import align_groups
@@ -16,17 +17,22 @@ _SMALL_JOB = "import gfdb.mapping.short_reads as mapper; mapper.align_one_pair()
 _started: list[subprocess.Popen[bytes]] = []
 
 
-def start_compiling_aligner() -> None:
+def start_compiling_aligner(then: Callable[[], None] | None = None) -> None:
+    """`then` is a module's function with a small job, whose kernels the caller will need last."""
     kernel: Any = align_groups
     if _started or kernel.signatures or thread_count() == 1:
         return
-    if not any(Path(kernel.stats.cache_path).glob("*align_groups*")):
-        # If it fails, the aligner is compiled here when it is needed.
-        command, quiet = [sys.executable, "-P", "-c", _SMALL_JOB], subprocess.DEVNULL
-        _started.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
-        atexit.register(_started[0].kill)
+    if any(Path(kernel.stats.cache_path).glob("*align_groups*")):
+        return
+    # The end of its output says that the aligner is ready. What it fails at is compiled here.
+    lines = ["import gc, os", "gc.disable()", _SMALL_JOB, "os.dup2(2, 1)"]
+    if then:
+        lines.append(f"from {then.__module__} import {then.__name__} as job; job()")
+    command, quiet = [sys.executable, "-P", "-c", "\n".join(lines)], subprocess.DEVNULL
+    _started.append(subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet))
+    atexit.register(_started[0].kill)
 
 
 def wait_for_aligner() -> None:
     for process in _started:
-        process.wait()
+        cast(IO[bytes], process.stdout).read()

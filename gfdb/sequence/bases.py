@@ -51,7 +51,7 @@ def revcomp(sequence: pa.Array) -> pa.Array:
     """
     text = as_text(sequence)
     result = empty(len(text.data) + VECTOR_BYTES, np.uint8)
-    if not letters.turn_rows(text, None, COMPLEMENTS, result):
+    if not letters.turn_rows(text, np.ones(len(sequence), np.bool_), COMPLEMENTS, result):
         check_nucleotides(sequence, "revcomp")
     return from_text(result, text.offsets)
 

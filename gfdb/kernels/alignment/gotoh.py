@@ -106,15 +106,10 @@ def advance(
     Each step's trace starts `stride` bytes after the last one's. With no `trace`, a local
     alignment's best row is not found.
     """
-    edges = sweep.edges
-    first_end, shortest = group.steps if rules.mode == GLOBAL else 0, group.rows
+    edges, first_end, shortest = sweep.edges, _first_end(group, rules), group.rows
     for lane in range(group.used):
-        first_end = min(first_end, group.widths[lane] - 1)
         shortest = min(shortest, group.heights[lane])
-    start = steps.start
-    if not len(trace) and not group.chained and rules.band == NO_BAND and not rules.end_bonus:
-        start = _rush(group, rules, sweep, steps.stop if rules.mode == LOCAL else first_end)
-    for step in range(start, steps.stop):
+    for step in steps:
         first, last = as_int(sweep.windows[step, 0]), as_int(sweep.windows[step, 1])
         _start_step(group, rules, sweep, step, first, last)
         if rules.uses_matrix:
@@ -135,13 +130,20 @@ def advance(
             while better:
                 lane = trailing_zeros(better)
                 better &= better - 1
-                column = step + 1 - lane * group.chained
-                _offer(
-                    sweep.ends, lane, edges[PEAK, lane], edges[PEAK_ROW, lane] + first + 1, column
-                )
+                row, column = edges[PEAK_ROW, lane] + first + 1, step + 1 - lane * group.chained
+                _offer(sweep.ends, lane, as_int(edges[PEAK, lane]), row, column)
         if (rules.end_bonus and last >= shortest) if rules.mode == LOCAL else step >= first_end:
             _offer_borders(group, rules, sweep, step, first, last)
         _narrow(group, rules, sweep, step)
+
+
+@inline
+def _first_end(group: Group, rules: Rules) -> int:
+    """The first step in which an alignment that is not local may end."""
+    step = group.steps if rules.mode == GLOBAL else 0
+    for lane in range(group.used):
+        step = min(step, group.widths[lane] - 1)
+    return step
 
 
 @inline
@@ -152,11 +154,14 @@ def _narrow(group: Group, rules: Rules, sweep: Sweep, step: int) -> None:
 
 
 @subroutine
-def _rush(group: Group, rules: Rules, sweep: Sweep, stop: int) -> int:
-    """Compute the first steps before `stop` four at a time, and return how many that was.
+def rush(group: Group, rules: Rules, sweep: Sweep) -> int:
+    """For scores only: compute what first steps can be four at a time, and return how many.
 
     The columns between then stay in registers; one at a time, the cache would set the pace.
     """
+    if group.chained or rules.band != NO_BAND or rules.end_bonus:
+        return 0
+    stop = group.steps if rules.mode == LOCAL else _first_end(group, rules)
     stop, room = max(stop, 0) // RUSHED * RUSHED, len(sweep.scores) // RUSHED
     for step in range(0, stop, RUSHED):
         first = as_int(sweep.windows[step, 0])

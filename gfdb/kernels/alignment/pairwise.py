@@ -10,6 +10,7 @@ from gfdb.kernels.alignment.gotoh import (
     SCORE,
     Sweep,
     advance,
+    rush,
     start_ends,
 )
 from gfdb.kernels.alignment.lanes import Group, Letters, Rules, fetch_ahead, fill_lanes
@@ -105,7 +106,8 @@ def align_groups(
         if band and resting < 0:
             set_band(group, band, rules.shift, sweep.windows)
             start_ends(group, rules, sweep.ends)
-            advance(group, rules, sweep, range(group.steps), trace[:0], np.int64(0))
+            steps = range(rush(group, rules, sweep), group.steps)
+            advance(group, rules, sweep, steps, trace[:0], np.int64(0))
             set_goals(group, rules, sweep.ends[SCORE], sweep.goals)
             resting = 0 if has_goals(sweep.goals) else RESTING_GROUPS
         set_band(group, rules.band, rules.shift, sweep.windows)
@@ -115,7 +117,8 @@ def align_groups(
             starts = np.empty(len(saved), np.int64)
             trace_group(group, rules, sweep, trace, saved, starts, ends, walks, paths)
         else:
-            advance(group, rules, sweep, range(group.steps), trace, np.int64(0))
+            steps = range(rush(group, rules, sweep), group.steps)
+            advance(group, rules, sweep, steps, trace, np.int64(0))
             choose_ends(group, sweep.ends, ends)
         for pair in range(count):
             result = results[first + pair]

@@ -90,7 +90,7 @@ def _enter_words(
         if words[at] == NO_WORD:
             continue
         if not size:
-            _enter(words[at], at, places, positions)
+            _enter(as_int(words[at]), at, places, positions)
             continue
         front, back = divmod(words[at], size)
         wanted = min(least, halves[front, front] + halves[back, back])
@@ -164,9 +164,11 @@ def _scan(
             if reached[diagonal] > at:
                 continue
             before, left_score = _extend(
-                queries, position - 1, targets, first + at - 1, -1, seeding
+                queries, position - 1, targets, first + at - 1, as_int(-1), seeding
             )
-            after, right_score = _extend(queries, position, targets, first + at, 1, seeding)
+            after, right_score = _extend(
+                queries, as_int(position), targets, first + at, as_int(1), seeding
+            )
             reached[diagonal] = at + after
             anchors[count, QUERY_POSITION], anchors[count, TARGET_POSITION] = (
                 position - before,

@@ -17,7 +17,8 @@ def clipped_cigars(places: Array, lengths: Ints, cigars: Text) -> Text:
     for place in places:
         if place.cigar != NO_CIGAR:
             room += cigars.offsets[place.cigar + 1] - cigars.offsets[place.cigar]
-    text, offsets, size = np.empty(room, np.uint8), np.zeros(len(places) + 1, np.int64), 0
+    text, offsets = np.empty(room, np.uint8), np.zeros(len(places) + 1, np.int64)
+    size = as_int(0)
     for row in range(len(places)):
         place = places[row]
         if not place.flag & UNMAPPED:

@@ -18,7 +18,7 @@ def stitch(lefts: Text, middles: Text, rights: Text, bounds: Ints, skipped: Ints
     offsets = np.zeros(len(bounds), np.int64)
     for chain in range(len(bounds) - 1):
         runs[0] = skipped[0, chain] << 8 | ord("D")
-        count = _parse(lefts.data[lefts.offsets[chain] : lefts.offsets[chain + 1]], runs, 1)
+        count = _parse(lefts.data[lefts.offsets[chain] : lefts.offsets[chain + 1]], runs, as_int(1))
         for at in range(count // 2):
             runs[at], runs[count - 1 - at] = runs[count - 1 - at], runs[at]
         first, stop = middles.offsets[bounds[chain]], middles.offsets[bounds[chain + 1]]
@@ -27,10 +27,10 @@ def stitch(lefts: Text, middles: Text, rights: Text, bounds: Ints, skipped: Ints
         count = _parse(
             rights.data[rights.offsets[chain] : rights.offsets[chain + 1]], runs, count + 1
         )
-        size, length, kind = offsets[chain], 0, as_int(0)
+        size, length, kind = offsets[chain], as_int(0), as_int(0)
         for run in runs[:count]:
             if run >> 8 and run & 0xFF != kind:
-                size, length, kind = write_run(text, size, length, kind), 0, run & 0xFF
+                size, length, kind = write_run(text, size, length, kind), as_int(0), run & 0xFF
             length += run >> 8
         offsets[chain + 1] = write_run(text, size, length, kind)
     return Text(text[: offsets[-1]], offsets)

@@ -22,24 +22,24 @@ A_TO_T, C_TO_G = ord("A") ^ ord("T"), ord("C") ^ ord("G")
 
 
 @kernel
-def turn_rows(text: Text, chosen: Flags | None, table: Bytes | None, result: Bytes) -> bool:
-    """Copy rows; the `chosen` ones, or all, backwards and by the `table` of complements, if any.
+def turn_rows(text: Text, chosen: Flags, table: Bytes, result: Bytes) -> bool:
+    """Copy rows; the `chosen` ones backwards, and by the `table` of complements unless empty.
 
     False if the table lacks a letter. `result` needs VECTOR_BYTES of room after the text.
     """
     data, offsets = text
-    all_known = True
+    all_known, pair = True, len(table) > 0
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
-        if chosen is not None and not chosen[row]:
+        if not chosen[row]:
             move(result, start, data, start, stop - start)
             continue
         to = start
         while to < stop:
-            to = _turn_common(data, start + stop, to, stop, table is not None, result)
+            to = _turn_common(data, start + stop, to, stop, pair, result)
             for at in range(to, min(to + VECTOR_BYTES, stop)):
                 letter = data[start + stop - 1 - at]
-                result[at] = letter if table is None else table[letter]
+                result[at] = table[letter] if pair else letter
                 all_known &= result[at] != 0
             to += VECTOR_BYTES
     return all_known
