@@ -2,13 +2,16 @@
 
 import os
 import pickle
+import shutil
 import signal
 import socket
 from pathlib import Path
 
 import polars as pl
+import pysam
 import pytest
 from distributed import Client, LocalCluster
+from xopen import xopen
 
 import gfdb
 from gfdb.core import tasks, workers
@@ -125,6 +128,27 @@ def test_one_large_sample_spreads(study, client, small_cuts, writers, shell, sou
         expected = operation(reads, *more, **options)
         assert operation(reads, *more, **options, scheduler=client).equals(expected)
         assert operation is gfdb.sketch or writers() == 2
+
+
+@pytest.mark.parametrize("file", ["x.bam", "x.sam", "x.cram", "pool.bam", "x.fa", "x.fa.gz"])
+def test_one_large_file_is_converted_in_cuts(study, client, small_cuts, writers, shell, file):
+    options = {"reference": "genome.fa"} if file == "x.cram" else {}
+    if ".fa" in file:  # with empty records, and lines that only look like headers
+        text = "".join(f">s{n % 50} a>b\n;>c\n" + "ACGTN\n" * (n % 7 * 9) for n in range(3000))
+        with xopen(file, "w", threads=0) as stream:
+            stream.write(text)
+    else:
+        gfdb.convert("study/mappings", "pool.bam" if file == "pool.bam" else "{sample}.bam")
+        form = {"x.bam": ["-b"], "x.sam": ["-h"], "x.cram": ["-C", "-T", "copy.fa"]}.get(file)
+        if form:
+            shutil.copy("genome.fa", "copy.fa")
+            pysam.cat("-o", "large.bam", *["north.bam"] * 6)  # of several blocks
+            pysam.view(*form, "-o", file, "large.bam", catch_stdout=False)
+    local = gfdb.convert(file, "local", **options).collect()
+    for out in "spread", "spread.parquet":
+        assert gfdb.convert(file, out, **options, scheduler=client).collect().equals(local)
+        assert (writers(), shell("verify", out).status) == (2, 0)
+        assert open_paths([out]).sam_headers == open_paths(["local"]).sam_headers
 
 
 @pytest.mark.parametrize("out", ["m.parquet", "m.bam", "{sample}.sam", "{sample}_R{mate}.fq.gz"])

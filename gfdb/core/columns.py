@@ -34,12 +34,12 @@ def as_text(array: pa.Array) -> Text:
     return text
 
 
-def _validity(valid: Flags | None) -> Any:
-    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+def _bits(flags: Flags | None) -> Any:
+    return None if flags is None else pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def from_text(data: Bytes, offsets: Ints, valid: Flags | None = None, type: Any = TEXT) -> pa.Array:
-    buffers = [_validity(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    buffers = [_bits(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(type, len(offsets) - 1, buffers)
 
 
@@ -51,8 +51,12 @@ def from_rows(rows: Bytes, type: Any = TEXT) -> pa.Array:
 
 def from_numbers(values: Array, valid: Flags | None = None) -> pa.Array:
     """As `pyarrow.array`, which would import pandas and look for NULLs."""
-    buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(values))]
+    buffers = [_bits(valid), pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def from_flags(flags: Flags) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, _bits(flags)])
 
 
 def take_rows(columns: Columns, rows: Array | slice) -> Columns:

@@ -19,6 +19,7 @@ from gfdb.core.progress import progress
 from gfdb.core.schemas import kinds
 from gfdb.core.table import Batches, Sample, Table
 from gfdb.formats.blocks import Fault, read_blocks, text_column
+from gfdb.formats.cuts import WHOLE, estimated_length, runs
 from gfdb.formats.files import FASTQ, file_size, find_files
 from gfdb.formats.layout import Lane, lanes_from_names
 from gfdb.formats.pairing import Mates, check_mates, one_file, two_files
@@ -26,9 +27,6 @@ from gfdb.formats.quality_encoding import QualityEncoding, as_phred33, guess_enc
 from gfdb.formats.sample_sheet import lanes_from_sheet
 from gfdb.kernels.formats import lines
 from gfdb.kernels.formats.fastq import scan_fastq
-
-MOST_CUTS = 8  # of a lane; with more, reading up to the last one takes all the time
-CHUNKS_JUDGED = 16
 
 
 @operation(lazy=True)
@@ -72,22 +70,21 @@ def fastq_table(
     interleaved: bool | None = None,
     encoding: QualityEncoding | None = None,
 ) -> Table:
-    def table(lanes: list[Lane], start: int = 0, stop: int | None = None) -> Table:
+    def table(lanes: list[Lane], run: range = WHOLE) -> Table:
         def scan(columns: list[str]) -> Batches:
-            chunks = itertools.islice(_chunks(lanes, interleaved, encoding, label), start, stop)
-            return parallel_map(lambda chunk: _batch(chunk, columns), chunks)
+            chunks = _chunks(lanes, interleaved, encoding, label)
+            wanted = itertools.islice(chunks, run.start, run.stop)
+            return parallel_map(lambda chunk: _batch(chunk, columns), wanted)
 
         return Table(kinds()["reads"].schema, scan, label, is_sorted=True)
 
+    def length(lane: Lane) -> int:
+        chunks = _chunks([lane], interleaved, encoding, label)
+        return estimated_length(lane.files[0], ((1, one.mates[0].file_bytes) for one in chunks))
+
     def cuts(lanes: list[Lane], count: int) -> list[Table]:
-        """Compressed text has no index, so a cut reads through its lane's earlier chunks."""
-        found, total = [], _size(lanes)
-        for lane in lanes:
-            own = min(round(count * _size([lane]) / max(total, 1)), MOST_CUTS)
-            chunks = _chunk_count(lane, interleaved, encoding) if own > 1 else 0
-            starts = sorted({0, *(chunks * share // own for share in range(own))})
-            found += [table([lane], *run) for run in itertools.pairwise([*starts, None])]  # type: ignore[arg-type]
-        return found
+        sizes = [_size([lane]) for lane in lanes]
+        return [table([lane], run) for lane, run in runs(lanes, sizes, count, length)]
 
     def sample(name: str, own: list[Lane]) -> Sample:
         def lane(wanted: str) -> Table:
@@ -103,13 +100,6 @@ def fastq_table(
 
 def _size(lanes: list[Lane]) -> int:
     return sum(file_size(file) for lane in lanes for file in lane.files)
-
-
-def _chunk_count(lane: Lane, interleaved: bool | None, encoding: QualityEncoding | None) -> int:
-    """An estimate, from how far into the file the first ones reach."""
-    first = list(itertools.islice(_chunks([lane], interleaved, encoding, ""), CHUNKS_JUDGED))
-    reach = first[-1].mates[0].file_bytes if first else 1
-    return len(first) * file_size(lane.files[0]) // reach
 
 
 class _Chunk(NamedTuple):

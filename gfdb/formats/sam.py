@@ -19,6 +19,7 @@ from gfdb.core.sam_headers import header_for, header_records, merge_headers, seq
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import DEFAULT_SAMPLE, Batches, Mappings, Sample, Sequences, Table
 from gfdb.formats.cram import CRAM_MAGIC, cram_blocks, cram_header
+from gfdb.formats.cuts import WHOLE, estimated_length, runs
 from gfdb.formats.files import (
     MAPPING_FORMATS,
     SAM,
@@ -41,6 +42,7 @@ from gfdb.formats.sam_records import (
     sam_blocks,
     sam_header,
 )
+from gfdb.store.copies import Pool
 from gfdb.store.spill import rereadable
 
 
@@ -128,9 +130,9 @@ def sam_table(
                 raise
             return _File(path, name if sample is None else sample, fault=error)
 
-    def table(files: list[_File]) -> Table:
+    def table(files: list[_File], run: range = WHOLE) -> Table:
         def scan(columns: list[str]) -> Batches:
-            blocks = _blocks(files, reference, label)
+            blocks = itertools.islice(_blocks(files, reference, label), run.start, run.stop)
             return filter(None, parallel_map(lambda block: _batch(*block, columns), blocks))
 
         headers = defaultdict(list)
@@ -140,14 +142,25 @@ def sam_table(
         merged = {name: merge_headers(texts) for name, texts in headers.items()}
         return Table(kinds()["mappings"].schema, scan, label, merged)
 
+    def length(file: _File) -> int:
+        blocks = _blocks([file], reference, label)
+        return estimated_length(file.path, ((1, block.file_bytes) for *_, block in blocks))
+
+    def sample_of(name: str, own: list[_File]) -> Sample:
+        sources = tuple(file.path for file in own)
+        sizes = list(map(file_size, sources))
+
+        def cuts(count: int) -> list[Table]:
+            return [table([file], run) for file, run in runs(own, sizes, count, length)]
+
+        return Sample(name, table(own), sum(sizes), {"": sources}, cuts)
+
     files = list(parallel_map(open_file, sorted(zip(sample_names(paths), paths, strict=True))))
     if any(file.pooled for file in files):
-        return table(files)
-    samples = []
-    for name, group in itertools.groupby(files, lambda file: file.sample):
-        own = list(group)
-        sources = tuple(file.path for file in own)
-        samples.append(Sample(name, table(own), sum(map(file_size, sources)), {"": sources}))
+        pool = sample_of(label, files)
+        return replace(pool.table, scan=Pool(pool))
+    by_sample = itertools.groupby(files, lambda file: file.sample)
+    samples = [sample_of(name, list(own)) for name, own in by_sample]
     return replace(table(files), samples=lambda: samples)
 
 

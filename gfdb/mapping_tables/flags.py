@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import from_numbers
+from gfdb.core.columns import from_flags, from_numbers
 from gfdb.core.declaration import scalar
 from gfdb.core.engine import evaluate
 from gfdb.core.schemas import TEXT
@@ -23,8 +23,7 @@ def _answers(macro: str) -> Flags:
 
 def _look_up(macro: str, flag: pa.Array) -> pa.Array:
     """A query for each batch would take ten times as long."""
-    bits = np.packbits(_answers(macro).take(flag.to_numpy() & FLAG_VALUES - 1), bitorder="little")
-    return pa.Array.from_buffers(pa.bool_(), len(flag), [None, pa.py_buffer(bits)])
+    return from_flags(_answers(macro).take(flag.to_numpy() & FLAG_VALUES - 1))
 
 
 @scalar(_OF_FLAG, is_macro=True)

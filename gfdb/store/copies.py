@@ -1,10 +1,13 @@
 """Copies samples to Parquet as they are: on threads, or on workers, a large one in cuts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
+
+import pyarrow as pa
 
 from gfdb.core.errors import GfdbError
 from gfdb.core.table import Batches, Sample, Table
@@ -13,7 +16,7 @@ from gfdb.store.parquet_writer import write_parquet
 from gfdb.store.parts import join_parts, write_part
 from gfdb.store.provenance import Provenance
 from gfdb.store.samples import for_each_sample
-from gfdb.store.spread import Piece, Spread, by_sample, in_pieces
+from gfdb.store.spread import Piece, Spread, by_sample
 
 Written = tuple[Path, int] | GfdbError  # a file and its number of rows, or why there is none
 
@@ -84,6 +87,16 @@ def _cuts(sample: Sample, count: int) -> list[Table]:
     return [sample.table] if isinstance(cuts, GfdbError) else cuts  # which will fail in its turn
 
 
+@dataclass(frozen=True)
+class Pool:
+    """The scan of files in which samples are mixed. They can still be cut, as if they were one."""
+
+    rows: Sample
+
+    def __call__(self, columns: list[str]) -> Iterable[pa.RecordBatch]:
+        return self.rows.table.scan(columns)
+
+
 def copied_by(workers: Workers, table: Table) -> Table:
     """The same table, as one that workers read and write."""
 
@@ -93,13 +106,14 @@ def copied_by(workers: Workers, table: Table) -> Table:
     def divide(sample: Sample, count: int) -> list[Any]:
         return [cut.batches for cut in _cuts(sample, count)]
 
+    def pieces() -> list[Piece]:
+        tasks = [table.batches]
+        if isinstance(table.scan, Pool):
+            tasks = divide(table.scan.rows, *workers.cuts_for([table.scan.rows.size]))
+        return [Piece(task, [*table.sam_headers]) for task in tasks]
+
     known = {"sam_headers": table.sam_headers, "is_sorted": table.is_sorted, "label": table.label}
     with using(workers):
         if not table.parquet_files and (samples := table.samples()):
             return by_sample(table.schema, rows, samples, divide, **known)
-        whole = in_pieces(
-            table.schema, lambda: [Piece(table.batches, [*table.sam_headers])], **known
-        )
-    if table.parquet_files:  # exports can read it where it is
-        cast(Spread, whole.scan).stored = lambda: table
-    return whole
+    return replace(table, scan=Spread(workers, table, pieces), samples=lambda: None)

@@ -74,6 +74,8 @@ class Spread:
         return self.workers.map([join], "joining")[0] if parts[1:] else parts[0]
 
     def _store(self) -> Table:
+        if self.like.parquet_files:  # a copy, whose rows can be read where they are
+            return self.like
         stored = read_parquet(self.write(self.workers.scratch(), INTERMEDIATE), self.like.label)
         return replace(stored, is_sorted=self.like.is_sorted)
 
