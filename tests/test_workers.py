@@ -123,6 +123,7 @@ def test_one_large_sample_spreads(study, client, small_cuts, writers, shell, sou
         (gfdb.map_reads, ["genome.fa"], {}),
         (gfdb.count_kmers, [], {"min_count": 3}),
         (gfdb.count_kmers, [], {"k": 63, "canonical": False}),
+        (gfdb.assemble, [], {}),
         (gfdb.sketch, [], {"size": 300}),
     ]:
         expected = operation(reads, *more, **options)

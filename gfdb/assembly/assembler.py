@@ -1,7 +1,9 @@
 """Assembly: reads to contigs."""
 
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
@@ -25,11 +27,12 @@ from gfdb.core.memory import default_budget
 from gfdb.core.parameters import Count, Natural, Within
 from gfdb.core.progress import tracked
 from gfdb.core.table import Batches, Queries, Sample, Table
+from gfdb.core.workers import on_worker
 from gfdb.kernels.arrays import Ints
-from gfdb.kmer_tables.counting import Counting, count_sequences
+from gfdb.kmer_tables.counting import Counted, Counting, count_kmers, count_sequences
 from gfdb.store.fragments import KEY
 from gfdb.store.samples import for_each_sample, samples_of
-from gfdb.store.spread import by_sample, shared_samples
+from gfdb.store.spread import Task, by_sample, shared, shared_samples
 
 Ks = Annotated[Sequence[int], Within(2, LONGEST_K)]
 
@@ -75,14 +78,22 @@ def assemble(
     if min_overlap and (k or method == "de_bruijn"):
         raise OptionError("min_overlap is for the methods overlap and greedy; de_bruijn takes k.")
 
-    def assemble_sample(sample: Sample) -> Batches:
+    def choices(length: int) -> tuple[str, list[int]]:
+        is_long = (length > LONG_READ and not k) or min_overlap
+        ks = sorted(set(k or ())) or _usual_ks(length)
+        return method or ("overlap" if is_long else "de_bruijn"), ks
+
+    def assemble_sample(sample: Sample, counted: Mapping[int, Table] = {}) -> Batches:
         kept = kept_for_rounds(sample.table)
         length = _usual_length(kept)
-        is_long = (length > LONG_READ and not k) or min_overlap
-        chosen = method or ("overlap" if is_long else "de_bruijn")
+        chosen, ks = choices(length)
         if chosen == "de_bruijn":
-            ks = sorted(set(k or ())) or _usual_ks(length)
-            contigs = de_bruijn_contigs(sample.name, kept, ks, min_count, length)
+            if ks[0] in counted:
+                batches = counted[ks[0]].batches()
+                kmers: Iterable[Counted] = ((rows["kmer"], rows["count"]) for rows in batches)
+            else:
+                kmers = count_sequences(kept, Counting(ks[0], True, min_count, default_budget()))
+            contigs = de_bruijn_contigs(sample.name, kept, kmers, ks, length)
             why = f"too few reads share a {ks[0]}-mer"
             if length < ks[0]:
                 why = f"the reads have {length} bases, fewer than k = {ks[0]}"
@@ -99,14 +110,26 @@ def assemble(
             log.warning(f"sample {sample.name} gives no contig: {short if len(rows) else why}.")
         yield rows[: (lengths >= least).sum()]
 
+    def divide(sample: Sample, _: int) -> list[Task]:
+        """All workers count the k-mers that the first reads call for, and one builds the graph."""
+        first = Table.stream(
+            sample.table.select("sequence").schema,
+            lambda: itertools.islice(sample.table.batches(["sequence"]), 1),
+        )
+        chosen, ks = choices(on_worker(partial(_usual_length, first)))
+        if chosen != "de_bruijn":
+            return [partial(assemble_sample, sample)]
+        alone = replace(sample.table, samples=lambda: [sample])
+        kmers = shared(count_kmers(alone, k=ks[0], min_count=min_count))
+        return [partial(assemble_sample, sample, {ks[0]: kmers})]
+
     reads = reads.require("reads", "sequence")
     columns = [name for name in ("sequence", *KEY) if name in reads.columns]
     samples = shared_samples(lambda: samples_of(reads, columns))
     if not samples:
         log.warning(f"{reads.label} has no reads, and so gives no contig.")
-    return by_sample(
-        CONTIGS, partial(for_each_sample, assemble_sample, doing="assembling"), samples
-    )
+    work = partial(for_each_sample, assemble_sample, doing="assembling")
+    return by_sample(CONTIGS, work, samples, divide)
 
 
 def _usual_ks(length: int) -> list[int]:
@@ -115,11 +138,10 @@ def _usual_ks(length: int) -> list[int]:
 
 
 def de_bruijn_contigs(
-    sample: str, reads: Table, ks: Sequence[int], min_count: int, length: int
+    sample: str, reads: Table, kmers: Iterable[Counted], ks: Sequence[int], length: int
 ) -> Contigs:
-    graph = compact_kmers(
-        count_sequences(reads, Counting(ks[0], True, min_count, default_budget())), ks[0]
-    )
+    """`kmers` are those of the first k."""
+    graph = compact_kmers(kmers, ks[0])
     graph = _clean(fill_gaps(_clean(graph, cleaning.RARE), reads), cleaning.RARE)
     graph = graph.only(~cleaning.islands(graph))
     for k in tracked(ks[1:], "lengthening k-mers", len(ks) - 1):
