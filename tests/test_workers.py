@@ -14,9 +14,11 @@ from distributed import Client, LocalCluster
 from xopen import xopen
 
 import gfdb
+from gfdb.assembly import read_runs
 from gfdb.core import tasks, workers
 from gfdb.formats import blocks
 from gfdb.formats.inputs import open_paths
+from gfdb.kernels.kmer_tables import rolling
 from gfdb.store import parquet_writer, parts
 from tests.naive import files_in
 
@@ -123,12 +125,37 @@ def test_one_large_sample_spreads(study, client, small_cuts, writers, shell, sou
         (gfdb.map_reads, ["genome.fa"], {}),
         (gfdb.count_kmers, [], {"min_count": 3}),
         (gfdb.count_kmers, [], {"k": 63, "canonical": False}),
-        (gfdb.assemble, [], {}),
         (gfdb.sketch, [], {"size": 300}),
     ]:
         expected = operation(reads, *more, **options)
         assert operation(reads, *more, **options, scheduler=client).equals(expected)
         assert operation is gfdb.sketch or writers() == 2
+    client.run(count_indexes)
+    assert gfdb.assemble(reads, scheduler=client).equals(gfdb.assemble(reads))
+    assert all(client.run(count_indexes).values())
+
+
+def count_indexes(dask_worker):
+    """How many graphs a worker has indexed, to follow reads through, since it was last asked."""
+
+    def counted(kmers):
+        dask_worker.indexed += 1
+        return rolling.build_set(kmers)
+
+    before, dask_worker.indexed = getattr(dask_worker, "indexed", 0), 0
+    read_runs.build_set = counted
+    return before
+
+
+def test_cuts_of_fastq_fit_together_whatever_their_blocks(study, monkeypatch):
+    [sample, _] = open_paths(["run"]).samples()
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 15)
+    cuts, found = sample.cuts(3), []
+    for cut, size in zip(cuts, [5000, 1 << 20, 70_000], strict=True):
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
+        found.append(pl.DataFrame(cut.collect()))
+    assert all(map(len, found))
+    assert pl.concat(found).equals(pl.DataFrame(sample.table.collect()))
 
 
 @pytest.mark.parametrize("file", ["x.bam", "x.sam", "x.cram", "pool.bam", "x.fa", "x.fa.gz"])

@@ -1,9 +1,7 @@
 """Assembly: reads to contigs."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Annotated, Literal
 
@@ -17,7 +15,7 @@ from gfdb.assembly.graph import Graph
 from gfdb.assembly.greedy import greedy_contigs
 from gfdb.assembly.layout import overlap_contigs
 from gfdb.assembly.multi_k import fill_gaps, lengthen
-from gfdb.assembly.read_runs import kept_for_rounds
+from gfdb.assembly.read_runs import Shares, kept_for_rounds
 from gfdb.assembly.repeats import resolve_repeats
 from gfdb.core.columns import as_text, lengths_of, slices
 from gfdb.core.declaration import operation
@@ -27,12 +25,12 @@ from gfdb.core.memory import default_budget
 from gfdb.core.parameters import Count, Natural, Within
 from gfdb.core.progress import tracked
 from gfdb.core.table import Batches, Queries, Sample, Table
-from gfdb.core.workers import on_worker
+from gfdb.core.tasks import once
 from gfdb.kernels.arrays import Ints
-from gfdb.kmer_tables.counting import Counted, Counting, count_kmers, count_sequences
-from gfdb.store.fragments import KEY
+from gfdb.kmer_tables.counting import Counted, Counting, count_sequences
+from gfdb.store.fragments import KEY, in_pair_order
 from gfdb.store.samples import for_each_sample, samples_of
-from gfdb.store.spread import Task, by_sample, shared, shared_samples
+from gfdb.store.spread import Task, by_sample, cut_up, led_by_a_worker, shared_samples
 
 Ks = Annotated[Sequence[int], Within(2, LONGEST_K)]
 
@@ -78,22 +76,15 @@ def assemble(
     if min_overlap and (k or method == "de_bruijn"):
         raise OptionError("min_overlap is for the methods overlap and greedy; de_bruijn takes k.")
 
-    def choices(length: int) -> tuple[str, list[int]]:
-        is_long = (length > LONG_READ and not k) or min_overlap
-        ks = sorted(set(k or ())) or _usual_ks(length)
-        return method or ("overlap" if is_long else "de_bruijn"), ks
-
-    def assemble_sample(sample: Sample, counted: Mapping[int, Table] = {}) -> Batches:
+    def assemble_sample(sample: Sample, shares: Shares = ()) -> Batches:
         kept = kept_for_rounds(sample.table)
         length = _usual_length(kept)
-        chosen, ks = choices(length)
+        is_long = (length > LONG_READ and not k) or min_overlap
+        chosen = method or ("overlap" if is_long else "de_bruijn")
         if chosen == "de_bruijn":
-            if ks[0] in counted:
-                batches = counted[ks[0]].batches()
-                kmers: Iterable[Counted] = ((rows["kmer"], rows["count"]) for rows in batches)
-            else:
-                kmers = count_sequences(kept, Counting(ks[0], True, min_count, default_budget()))
-            contigs = de_bruijn_contigs(sample.name, kept, kmers, ks, length)
+            ks = sorted(set(k or ())) or _usual_ks(length)
+            kmers = count_sequences(kept, Counting(ks[0], True, min_count, default_budget()))
+            contigs = de_bruijn_contigs(sample.name, shares or [lambda: kept], kmers, ks, length)
             why = f"too few reads share a {ks[0]}-mer"
             if length < ks[0]:
                 why = f"the reads have {length} bases, fewer than k = {ks[0]}"
@@ -110,18 +101,11 @@ def assemble(
             log.warning(f"sample {sample.name} gives no contig: {short if len(rows) else why}.")
         yield rows[: (lengths >= least).sum()]
 
-    def divide(sample: Sample, _: int) -> list[Task]:
-        """All workers count the k-mers that the first reads call for, and one builds the graph."""
-        first = Table.stream(
-            sample.table.select("sequence").schema,
-            lambda: itertools.islice(sample.table.batches(["sequence"]), 1),
-        )
-        chosen, ks = choices(on_worker(partial(_usual_length, first)))
-        if chosen != "de_bruijn":
-            return [partial(assemble_sample, sample)]
-        alone = replace(sample.table, samples=lambda: [sample])
-        kmers = shared(count_kmers(alone, k=ks[0], min_count=min_count))
-        return [partial(assemble_sample, sample, {ks[0]: kmers})]
+    def divide(sample: Sample, tasks: int) -> list[Task]:
+        """One worker holds the graph, and all follow reads through it."""
+        whole, cuts = cut_up(sample, tasks, in_pair_order)
+        shares = [once(partial(kept_for_rounds, cut)) for cut in cuts]
+        return [led_by_a_worker(CONTIGS, partial(assemble_sample, whole, shares)).batches]
 
     reads = reads.require("reads", "sequence")
     columns = [name for name in ("sequence", *KEY) if name in reads.columns]
@@ -138,7 +122,7 @@ def _usual_ks(length: int) -> list[int]:
 
 
 def de_bruijn_contigs(
-    sample: str, reads: Table, kmers: Iterable[Counted], ks: Sequence[int], length: int
+    sample: str, reads: Shares, kmers: Iterable[Counted], ks: Sequence[int], length: int
 ) -> Contigs:
     """`kmers` are those of the first k."""
     graph = compact_kmers(kmers, ks[0])

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gfdb.assembly.graph import Graph
-from gfdb.assembly.read_runs import Runs, Threader
+from gfdb.assembly.read_runs import Runs, Shares, Threader
 from gfdb.core.columns import run_starts
-from gfdb.core.table import Table
 from gfdb.kernels.arrays import Ints
 
 Path = tuple[int, ...]  # of sides
@@ -29,10 +28,10 @@ class Pair(NamedTuple):
     size: int
 
 
-def fragment_paths(graph: Graph, reads: Table) -> Counter[Path]:
+def fragment_paths(graph: Graph, reads: Shares) -> Counter[Path]:
     paths, pairs = Counter[Path](), Counter[Pair]()
     sizes = np.zeros(LONGEST_INSERT + 1, np.int64)
-    for found in Threader(graph).map(functools.partial(_describe, graph), reads.batches()):
+    for found in Threader(graph).over(functools.partial(_describe, graph), reads):
         paths.update(found.paths)
         pairs.update(found.pairs)
         sizes += found.sizes

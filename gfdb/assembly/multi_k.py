@@ -11,7 +11,7 @@ import pyarrow as pa
 from gfdb.assembly.cleaning import SHORT
 from gfdb.assembly.compaction import compact_kmers, link_segments
 from gfdb.assembly.graph import Graph
-from gfdb.assembly.read_runs import Runs, Threader, as_single_reads
+from gfdb.assembly.read_runs import Runs, Shares, Threader, as_single_reads
 from gfdb.core.memory import default_budget
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
@@ -22,7 +22,7 @@ Stretches = tuple[pa.Array, int, int]  # of some reads, and the two terms of a r
 ECHO = 0.1  # a short segment with less of the depth of another in the same read is its errors
 
 
-def fill_gaps(graph: Graph, reads: Table) -> Graph:
+def fill_gaps(graph: Graph, reads: Shares) -> Graph:
     """Add the k-mers, however rare, with which reads go on from dead ends."""
     k, is_dead = graph.k, graph.out_degrees == 0
 
@@ -45,7 +45,7 @@ def fill_gaps(graph: Graph, reads: Table) -> Graph:
         return pa.concat_arrays([after, before]), lengths[is_first].sum(), runs.length.sum()
 
     threader = Threader(graph)
-    stretches = list(threader.map(beyond_dead_ends, reads.batches()))
+    stretches = list(threader.over(beyond_dead_ends, reads))
     graph = replace(graph, bases_per_count=_ratio(stretches))
     found = _compacted(stretches, k)
     # Past a wrong letter, a read's k-mers were not looked up, and may be known after all.
@@ -56,7 +56,7 @@ def fill_gaps(graph: Graph, reads: Table) -> Graph:
     return _united(graph, found.only(~np.concatenate([np.empty(0, np.bool_), *known])))
 
 
-def lengthen(graph: Graph, reads: Table, k: int) -> Graph:
+def lengthen(graph: Graph, reads: Shares, k: int) -> Graph:
     """The graph of the longer k-mers that the reads spell along this one."""
     more = k - graph.k
 
@@ -75,7 +75,7 @@ def lengthen(graph: Graph, reads: Table, k: int) -> Graph:
         return runs.stretches(runs.read[opens], starts, ends), new, runs.length.sum()
 
     threader = Threader(graph)
-    found = list(threader.map(across_junctions, reads.batches()))
+    found = list(threader.over(across_junctions, reads))
     kept = _ratio(found)
     # Where the graph has only one way on, that must not depend on a read being there.
     found += threader.map(across_junctions, as_single_reads(graph.in_context(more)))

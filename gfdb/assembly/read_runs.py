@@ -1,7 +1,9 @@
 """A sample's reads, and the runs in which they follow a graph."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ from gfdb.core.columns import as_text, from_numbers, from_text, read_only, slice
 from gfdb.core.executor import parallel_map
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, Table
+from gfdb.core.workers import current_workers
 from gfdb.index.alphabets import BASES_OR_N, translated
 from gfdb.kernels.arrays import Flags, Ints, Text
 from gfdb.kernels.assembly import read_runs
@@ -21,6 +24,7 @@ from gfdb.store.fragments import KEY, Fragments, fragments
 from gfdb.store.spill import spool
 
 Result = TypeVar("Result")
+Shares = Sequence[Callable[[], Table]]  # of a sample's reads, each as `kept_for_rounds` gives it
 
 # Letters that only proteins have become 0, and all others that are no base become N.
 _LETTERS = np.where(BASES_OR_N, BASES_OR_N, np.uint8(ord("N")))
@@ -75,8 +79,24 @@ class Threader:
     """An index of a graph's k-mers."""
 
     def __init__(self, graph: Graph) -> None:
+        self._graph = graph
         kmers, bounds, _ = extract(graph.sequences, graph.k, True)
         self._lookup = read_runs.Lookup(graph.k, kmers, build_set(kmers), bounds, *graph.letters)
+
+    def __reduce__(self) -> Any:
+        """The graph is a twentieth the size of its index."""
+        return Threader, (self._graph,)
+
+    def over(self, work: Callable[[Runs], Result], reads: Shares) -> Iterator[Result]:
+        """As `map`. If there are workers, each share is a task of theirs."""
+
+        def follow(share: Callable[[], Table]) -> Iterator[Result]:
+            return self.map(work, share().batches())
+
+        if not (workers := current_workers()):
+            return itertools.chain.from_iterable(map(follow, reads))
+        tasks = [partial(lambda share: list(follow(share)), share) for share in reads]
+        return itertools.chain.from_iterable(workers.map(tasks, "following reads"))
 
     def map(
         self, work: Callable[[Runs], Result], reads: Iterable[pa.RecordBatch]

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     table: "Table"
     size: int
     sources: Mapping[str, tuple[Path, ...]] | None = None  # the text files of each lane
-    # Its rows in about so many runs, which part no mates; and the rows of one of its lanes.
+    # Its rows in about so many runs, which part no mates of reads; and the rows of one lane.
     cuts: Callable[[int], list["Table"]] | None = None
     lane: Callable[[str], "Table"] | None = None
 
@@ -44,16 +44,20 @@ class Sample(NamedTuple):
         )
 
 
-class Held(ABC):
+class Recognised(ABC):
+    """A scan that its reader may know a quicker way around, so that nothing may wrap it."""
+
+    @abstractmethod
+    def __call__(self, columns: list[str]) -> Batches: ...
+
+
+class Held(Recognised):
     """The scan of a table that is held as arrays, which the next operation takes as they are."""
 
     @property
     @abstractmethod
     def size(self) -> int:
         """About how many rows they spell out."""
-
-    @abstractmethod
-    def __call__(self, columns: list[str]) -> Batches: ...
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,7 @@ class Table:
 
     def on_threads(self, threads: int | None) -> "Table":
         """The same table, made with this many threads whoever reads it."""
-        if threads is None or isinstance(self.scan, Held):
+        if threads is None or isinstance(self.scan, Recognised):
             return self
         return replace(self, scan=lambda columns: limited(self.batches(columns), threads))
 

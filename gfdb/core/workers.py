@@ -54,6 +54,18 @@ class Workers:
     def map(self, work: Sequence[Callable[[], Result]], doing: str) -> list[Result]:
         return [result for _, result in sorted(self.as_done(work, doing), key=lambda one: one[0])]
 
+    def lead(self, work: Callable[[], Result]) -> Result:
+        """Run a task that hands out tasks. It holds no core, so they may run beside it too."""
+        folder, threads = self.scratch(), self._threads
+
+        def leading() -> Result:
+            from distributed import worker_client
+
+            with worker_client() as client, using(Workers(client, lambda: folder, threads)):
+                return work()
+
+        return self.map([leading], "running a sample")[0]
+
     def as_done(
         self, work: Sequence[Callable[[], Result]], doing: str
     ) -> Iterator[tuple[int, Result]]:

@@ -72,15 +72,14 @@ def fastq_table(
 ) -> Table:
     def table(lanes: list[Lane], run: range = WHOLE) -> Table:
         def scan(columns: list[str]) -> Batches:
-            chunks = _chunks(lanes, interleaved, encoding, label)
-            wanted = itertools.islice(chunks, run.start, run.stop)
-            return parallel_map(lambda chunk: _batch(chunk, columns), wanted)
+            chunks = _within(run, _chunks(lanes, interleaved, encoding, label))
+            return parallel_map(lambda chunk: _batch(chunk, columns), chunks)
 
         return Table(kinds()["reads"].schema, scan, label, is_sorted=True)
 
     def length(lane: Lane) -> int:
-        chunks = _chunks([lane], interleaved, encoding, label)
-        return estimated_length(lane.files[0], ((1, one.mates[0].file_bytes) for one in chunks))
+        blocks = (chunk.mates[0] for chunk in _chunks([lane], interleaved, encoding, label))
+        return estimated_length(lane.files[0], ((one.records, one.file_bytes) for one in blocks))
 
     def cuts(lanes: list[Lane], count: int) -> list[Table]:
         sizes = [_size([lane]) for lane in lanes]
@@ -126,6 +125,18 @@ def _chunks(
                 yield _Chunk(lane, mates, fragment, encoding)
                 fragment += mates[0].records
                 report(before + mates[0].file_bytes)
+
+
+def _within(run: range, chunks: Iterator[_Chunk]) -> Iterator[_Chunk]:
+    """A run of a lane's fragments. Chunks will not do, as they end where a worker's memory says."""
+    for chunk in chunks:
+        before = chunk.first_fragment - 1
+        start, stop = max(run.start - before, 0), min(run.stop - before, chunk.mates[0].records)
+        if stop <= 0:
+            return
+        if start < stop:
+            mates = tuple(block.part(start, stop) for block in chunk.mates)
+            yield chunk._replace(mates=mates, first_fragment=chunk.first_fragment + start)
 
 
 def _batch(chunk: _Chunk, columns: list[str]) -> pa.RecordBatch:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from gfdb.core.columns import repeated
 from gfdb.core.errors import TableError
 from gfdb.core.schemas import TEXT
-from gfdb.core.table import Batches, Sample, Table
+from gfdb.core.table import Batches, Recognised, Sample, Table
 from gfdb.core.tasks import once
 from gfdb.core.workers import Workers, connected, current_workers, on_worker, using
 from gfdb.store.parquet_reader import read_parquet
@@ -44,7 +44,7 @@ class Piece(NamedTuple):
     samples: Sequence[str] = ()  # whose SAM headers its rows need
 
 
-class Spread:
+class Spread(Recognised):
     """The scan of a table that workers make. Reading it has them write it to their scratch."""
 
     def __init__(self, workers: Workers, like: Table, plan: Callable[[], list[Piece]]) -> None:
@@ -176,6 +176,15 @@ def cut_up(
         return own, own.cuts(count) if own.cuts else [own.table]
 
     return on_worker(cut)
+
+
+def led_by_a_worker(schema: pa.Schema, work: Task) -> Table:
+    """The few rows that `work` gives on one of the current workers, which can use the others."""
+
+    def stored() -> Table:
+        return shared(Table.of(pa.Table.from_batches(work(), schema)))
+
+    return required_workers().lead(stored)
 
 
 def required_workers() -> Workers:

@@ -27,7 +27,6 @@ from gfdb.frontends.calls import call, check_threads
 from gfdb.frontends.sql.headers import filtered_source
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
 from gfdb.store.spill import rereadable
-from gfdb.store.spread import Spread
 
 _BEFORE_TABLES = {"from", "join", "lateral", "pivot", "unpivot", "describe", "summarize"}
 _FUNCTIONS_WITH_FROM = {"trim", "substring", "extract", "overlay"}
@@ -238,7 +237,7 @@ class Rewriter:
         output, threads = named.pop("output", None), check_threads(named.pop("threads", None))
         with thread_limit(threads):
             table = call(declaration, positional, named, self.session.workers).result(output)
-        return table if isinstance(table.scan, Spread) else table.on_threads(threads), declaration
+        return table.on_threads(threads), declaration
 
     def _table_argument(self, nodes: Nodes, scope: Scope) -> Any:
         """A table, or the path or paths that an expression gives."""
