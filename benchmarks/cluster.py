@@ -11,7 +11,7 @@ import gfdb
 from benchmarks.harness import GFDB, WORK, Measured, race, remove, row, run, size_of
 from benchmarks.inputs import ecoli, made
 
-SAMPLES, DEPTH, TARGET = 24, 10, 1.3
+SAMPLES, DEPTH, ONE_DEPTH, TARGET = 24, 10, 60, 1.3
 
 
 def _make(folder: Path) -> None:
@@ -21,6 +21,10 @@ def _make(folder: Path) -> None:
         genome=ecoli(),
     )
     gfdb.simulate_reads(isolates, depth=DEPTH, out=folder / "{sample}_R{mate}.fq.gz")
+
+
+def _make_one(folder: Path) -> None:
+    gfdb.simulate_reads(ecoli(), depth=ONE_DEPTH, out=folder / "reads")
 
 
 def _command(words: list[object], out: Path, *place: object) -> Measured:
@@ -43,18 +47,27 @@ def rows() -> Iterator[str]:
             ):
                 client.run(_keep_to, core, workers=[worker])
         for words in jobs:
-            outs = WORK / f"spread-{words[0]}", WORK / f"local-{words[0]}"
-            spread, local = race(
-                partial(_command, words, outs[0], "--scheduler", cluster.scheduler_address),
-                partial(_command, words, outs[1], "--threads", 2),
-            )
-            assert _digest(outs[0]) == _digest(outs[1]), f"{words[0]} differs on the cluster"
-            totals = [totals[0] + spread.seconds, totals[1] + local.seconds]
-            yield _row(
-                f"{words[0]}, to {size_of(outs[0]) / 1e6:,.0f} MB", spread.seconds, local.seconds
-            )
-            remove(outs[0])
-    yield _row(f"All three, {SAMPLES} samples, {size_of(fastq) / 1e6:,.0f} MB of FASTQ.gz", *totals)
+            spread, local = _race(words, cluster.scheduler_address)
+            totals = [totals[0] + spread, totals[1] + local]
+            size = size_of(WORK / f"local-{words[0]}")
+            yield _row(f"{words[0]}, to {size / 1e6:,.0f} MB", spread, local)
+        size = size_of(fastq)
+        yield _row(f"All three, {SAMPLES} samples, {size / 1e6:,.0f} MB of FASTQ.gz", *totals)
+        one = made("one-isolate", _make_one) / "reads"
+        for words in ["assemble", one], ["map-reads", one, ecoli()]:
+            times = _race(words, cluster.scheduler_address)
+            yield _row(f"{words[0]}, one sample at {ONE_DEPTH}x", *times, target=None)
+
+
+def _race(words: list[object], scheduler: str) -> tuple[float, float]:
+    outs = WORK / f"spread-{words[0]}", WORK / f"local-{words[0]}"
+    spread, local = race(
+        partial(_command, words, outs[0], "--scheduler", scheduler),
+        partial(_command, words, outs[1], "--threads", 2),
+    )
+    assert _digest(outs[0]) == _digest(outs[1]), f"{words[0]} differs on the cluster"
+    remove(outs[0])
+    return spread.seconds, local.seconds
 
 
 def _keep_to(core: int) -> None:
@@ -62,6 +75,6 @@ def _keep_to(core: int) -> None:
         os.sched_setaffinity(int(thread.name), {core})
 
 
-def _row(job: str, spread: float, local: float) -> str:
+def _row(job: str, spread: float, local: float, target: float | None = TARGET) -> str:
     times, ratio = (f"{spread:.3g} s", "two threads", f"{local:.3g} s"), spread / local
-    return row(job, *times, f"{ratio:.2f} of its time", str(TARGET), ratio <= TARGET)
+    return row(job, *times, f"{ratio:.2f} of its time", str(target or ""), ratio <= TARGET)
