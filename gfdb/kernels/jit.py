@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic as numba_intrinsic
 
@@ -48,6 +48,23 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
         return self._load_overload(signature, context)
 
 
+class _StepLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A step becomes machine code within each kernel that calls it, so it needs none of its own."""
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # makes the copy that kernels take
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_specific()
+
+
+class _StepCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def kernel(function: Function) -> Function:
     """Compile an entry point on its first call. It runs without the GIL, and is cached."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
@@ -77,6 +94,7 @@ def _step(function: Callable[..., Any], forceinline: bool) -> Any:
         no_cpython_wrapper=True,
         no_cfunc_wrapper=True,
         _nrt=False,
+        pipeline_class=_StepCompiler,
     )(function)
 
 
