@@ -119,15 +119,18 @@ class Tree:
 
 
 def _in_preorder(tree: Tree) -> Tree:
-    """Its one root may be anywhere."""
+    """Its root may be anywhere. There must not be several."""
     from gfdb.kernels.phylogeny.traversal import preorder
 
-    count, root = len(tree), int(tree.parents.argmin())
+    count = len(tree)
+    waiting = np.bincount(tree.parents + 1, minlength=count + 1)[1:]
     order, places = np.empty(count, np.int64), np.full(count + 1, -1)
-    reached = preorder(read_only(tree.parents), root, order, np.full((2, count), -1))
-    places[order[:reached]] = np.arange(reached)
-    if reached < count:
-        raise _cycle(tree, int(places.argmin()))
+    if not preorder(read_only(tree.parents), waiting, np.ones_like(order), order, places):
+        raise TableError(
+            f"{tree.label} has a cycle: {tree.shown(int(waiting.argmax()))} is its own ancestor. "
+            "The root's parent must be NULL."
+        )
+    order[places[:-1]] = np.arange(count)
     return Tree(
         places[tree.parents[order]],
         tree.names.take(from_numbers(order)),
@@ -135,18 +138,6 @@ def _in_preorder(tree: Tree) -> Tree:
         tree.supports[order],
         tree.numbers[order],
         tree.label,
-    )
-
-
-def _cycle(tree: Tree, node: int) -> TableError:
-    """`node` does not descend from a root, so its ancestors go round."""
-    seen = set()
-    while node not in seen:
-        seen.add(node)
-        node = int(tree.parents[node])
-    return TableError(
-        f"{tree.label} has a cycle: {tree.shown(node)} is its own ancestor. "
-        "The root's parent must be NULL."
     )
 
 
@@ -210,8 +201,6 @@ def _checked(rows: pa.Table, label: str) -> Tree:
             f"{label} has several roots: node {listing(numbers[is_root])}. "
             "Tell several trees apart by a column named tree."
         )
-    if not is_root.any():
-        raise _cycle(tree, 0)
     return _in_preorder(tree)
 
 

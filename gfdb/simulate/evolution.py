@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gfdb.alignment.alphabets import Alphabet, guess_alphabet
 from gfdb.alignment.columns import STATES
@@ -53,20 +52,18 @@ def simulate_tree(
     Example:
         simulate_tree(leaves=8, height=0.2)
     """
+    from gfdb.kernels.simulate.lineages import join_lineages
+
     random = generator(seed, "tree")
     counts = np.arange(leaves, 1, -1)
     waits = random.exponential(1 / (counts if method == "yule" else counts * (counts - 1)))
     ages = np.r_[np.zeros(leaves), waits.cumsum() * height / waits.sum()]
-    parents, lineages = np.full(len(ages), -1), list(range(leaves))
-    picks = random.integers([counts, counts - 1]).T.tolist()
-    for node, (first, second) in enumerate(picks, leaves):
-        lineages[first], lineages[-1] = lineages[-1], lineages[first]
-        parents[lineages.pop()] = parents[lineages[second]] = node
-        lineages[second] = node
+    parents = np.full(len(ages), -1)
+    firsts, seconds = random.integers([counts, counts - 1])
+    join_lineages(firsts, seconds, np.arange(leaves), parents)
     speeds = random.lognormal(-(clock_deviation**2) / 2, clock_deviation, len(ages))
     lengths = np.where(parents < 0, np.nan, (ages[parents] - ages) * speeds)
-    names = pc.utf8_replace_slice(numbered(leaves), 0, 0, "t")
-    return tree_table(Tree.of(parents, names, lengths))
+    return tree_table(Tree.of(parents, numbered(leaves, "t"), lengths))
 
 
 @operation()

@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 import numpy as np
-import pyarrow.compute as pc
 
 from gfdb.core.declaration import operation
 from gfdb.core.errors import OptionError
@@ -61,8 +60,7 @@ def simulate_network(
         first, second = _small_world(random, nodes, count, rewiring)
     else:
         first, second = _preferential(random, nodes, int(degree) // 2)
-    names = pc.binary_replace_slice(numbered(nodes), 0, 0, "n")
-    return edges_table(Graph.of(names, first, second, directed=directed))
+    return edges_table(Graph.of(numbered(nodes, "n"), first, second, directed=directed))
 
 
 def random_edges(

@@ -7,26 +7,34 @@ from gfdb.kernels.jit import kernel
 
 
 @kernel
-def preorder(parents: Ints, root: int, order: Ints, links: Ints) -> int:
-    """Fill `order` with the nodes under `root`, each before its children, and those by number.
+def preorder(parents: Ints, waiting: Ints, sizes: Ints, finished: Ints, places: Ints) -> bool:
+    """Give each node a place before its children, and those by number; unless there is a cycle.
 
-    `links` has two rows of -1, a cell per node. Returns how many nodes were reached.
+    `waiting` starts as the counts of children, and ends above 0 on cycles. `sizes` starts as ones.
+    It sweeps the arrays: a walk along the links of a large tree would wait for memory at each step.
     """
-    for node in range(len(parents) - 1, -1, -1):
-        if parents[node] >= 0:  # row 0: the first child; row 1: the next sibling
-            links[1, node], links[0, parents[node]] = links[0, parents[node]], node
-    node, count = root, 0
-    while True:
-        order[count] = node
-        count += 1
-        if links[0, node] >= 0:
-            node = links[0, node]
-            continue
-        while node != root and links[1, node] < 0:
-            node = parents[node]
-        if node == root:
-            return count
-        node = links[1, node]
+    count = 0
+    for last in range(len(parents)):
+        node = last
+        while node <= last and waiting[node] == 0:
+            finished[count] = node
+            count += 1
+            parent = parents[node]
+            if parent < 0:
+                break
+            sizes[parent] += sizes[node]
+            waiting[parent] -= 1
+            node = parent
+    if count < len(parents):
+        return False
+    for node in range(count):  # for now, places count from the parent's
+        if parents[node] >= 0:
+            places[node] = 1 + waiting[parents[node]]
+            waiting[parents[node]] += sizes[node]
+    places[finished[count - 1]] = 0
+    for turn in range(count - 2, -1, -1):
+        places[finished[turn]] += places[parents[finished[turn]]]
+    return True
 
 
 @kernel
