@@ -40,7 +40,6 @@ SPARE_GROWTH = 1.6  # for a logarithm, and for leaving the caches
 MOST_OVERHEAD = 1.2
 HELP_SECONDS, QUERY_SECONDS, SMALL_JOB_SECONDS = 0.2, 0.5, 1.2
 COMPILE_SECONDS, MAIN_JOB_SECONDS = 20, 30
-CLEAR_MISS = 1.25  # times the target; no repeat would save it
 
 
 class Pair(NamedTuple):
@@ -71,7 +70,7 @@ class Check(NamedTuple):
 
 
 class Walk:
-    """One operation's measurements on its two sizes. A near miss is measured again."""
+    """One operation's measurements on its two sizes. A miss is measured again."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -114,7 +113,7 @@ def _median(costs: Sequence[Cost]) -> Cost:
 
 def _confirmed(check: Callable[[int], Check]) -> Check:
     first = check(1)
-    return check(REPEATS) if 1 < first.strain < CLEAR_MISS else first
+    return check(REPEATS) if first.strain > 1 else first
 
 
 def walk_rows(names: Sequence[str], parts: Sequence[str]) -> Iterator[str]:

@@ -104,8 +104,6 @@ def optics(
     Example:
         optics(points, min_size=15)
     """
-    from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
-
     if xi == 1 or None not in (xi, radius):
         raise OptionError("optics: xi must be below 1, and cannot go with radius.")
     items = load_items(points, by, rows, columns)
@@ -113,13 +111,18 @@ def optics(
     distances = neighbors_in(space, min_points, "exact").distances
     cores = core_distances(distances, min_points)
     order, heights, sources = _walk(space, cores)
-    plot = {"reachability": heights, "ordering": order}
     if xi is None or not heights[1:].any():
         if radius is None:
             radius = _knee(core_distances(distances, max(min_points, 2)))
-        labels = cluster_optics_dbscan(**plot, core_distances=cores, eps=max(radius, 1e-300))
+        # An item that is not reached within the radius starts a cluster, if it is a core.
+        is_far, labels = heights > radius, np.empty(len(order), np.int64)
+        labels[order] = np.cumsum((is_far & (cores <= radius))[order]) - 1
+        labels[is_far & (cores > radius)] = NOISE
         labels[np.bincount(labels - NOISE)[labels - NOISE] < (min_size or 0)] = NOISE
     else:
+        from sklearn.cluster import cluster_optics_xi
+
+        plot = {"reachability": heights, "ordering": order}
         sizes = {"min_samples": max(min_points, 2), "min_cluster_size": min_size}
         with np.errstate(divide="ignore"):
             labels = cluster_optics_xi(**plot, **sizes, predecessor=sources, xi=xi)[0]

@@ -37,7 +37,7 @@ BROKEN_PIPE = 128 + signal.SIGPIPE
 def run() -> NoReturn:
     """The console script: `main`, with what only a whole process may do around it."""
     sys.meta_path.insert(0, _WithoutUnusedImports())
-    gc.set_threshold(200_000)  # collections during the imports would find nothing
+    gc.set_threshold(1_000_000)  # collections during the imports would find nothing
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle BLAS threads would spin for 0.1 s
     watch_for_interrupts(_report_interrupt)
     leave(main([_completed_command()] if "_ARGCOMPLETE" in os.environ else sys.argv[1:]))

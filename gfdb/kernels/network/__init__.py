@@ -1,1 +1,1 @@
-"""their statistics, paths and models:Kernels that walk graphs."""
+"""Kernels that walk graphs: their statistics, paths and models."""
