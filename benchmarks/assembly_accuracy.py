@@ -66,7 +66,10 @@ def rows() -> Iterator[str]:
         folder = prepared(name, depth)
         assemble(sorted(folder.glob("*.fq")), folder / "gfdb.fa")
         ours, theirs = judge(folder / "gfdb.fa"), judge(folder / "megahit.fa")
-        is_met = all(map(lambda a, b: a >= b, ours[:3], theirs[:3])) and ours[3] <= theirs[3]
+        is_met = (
+            all(map(lambda a, b: a >= b, ours[:3], theirs[:3], strict=True))
+            and ours[3] <= theirs[3]
+        )
         job = f"{name.partition('/')[0]}, {depth}x: N50, covered, identity, misjoins"
         yield row(job, str(ours), "MEGAHIT", str(theirs), "", "no worse", is_met)
         yield _evaluation(folder / "gfdb", ours, "gfdb's")

@@ -55,7 +55,7 @@ class Check(NamedTuple):
     allowance: float = 0  # was taken off both the value and the limit
 
     @classmethod
-    def of_overhead(cls, what: str, own: Pair, python: Pair) -> "Check":
+    def of_overhead(cls, what: str, own: Pair, python: Pair) -> Check:
         """On the large input, without the start-up: what the small one takes beyond Python's."""
         start_up = max(own.small.seconds - python.small.seconds, 0) / python.large.seconds
         ratio = own.large.seconds / python.large.seconds

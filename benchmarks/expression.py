@@ -27,7 +27,9 @@ CELLS, GENES = 15_000, 20_000
 
 def in_every_format(folder: Path) -> None:
     simulate(folder, CELLS, GENES)
-    values = sparse.csr_matrix(io.mmread(folder / "matrix.mtx.gz").T, dtype=np.float32)
+    values = sparse.csr_matrix(
+        io.mmread(folder / "matrix.mtx.gz", spmatrix=False).T, dtype=np.float32
+    )
     barcodes, genes = (
         pd.read_csv(folder / f"{name}.tsv.gz", sep="\t", header=None)[0].to_list()
         for name in ("barcodes", "features")
@@ -58,7 +60,7 @@ def read_10x(path: Path) -> sparse.csr_array:
 def file_rows() -> Iterator[str]:
     folder = made("matrix_files", in_every_format)
     peers = {
-        "matrix.mtx.gz": ("scipy", lambda path: io.mmread(path).T.tocsr(), None),
+        "matrix.mtx.gz": ("scipy", lambda path: io.mmread(path, spmatrix=False).T.tocsr(), None),
         "wide.csv": ("pandas", partial(pd.read_csv, index_col=0), None),
         "cells.h5": ("h5py", read_10x, WRAPPER),
         "gzip.h5ad": ("anndata", lambda path: anndata.read_h5ad(path).X, WRAPPER),

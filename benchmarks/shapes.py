@@ -26,7 +26,7 @@ class Shape(NamedTuple):
     spread: float  # the root of the total variance
 
     @classmethod
-    def named(cls, name: str) -> "Shape":
+    def named(cls, name: str) -> Shape:
         table = pl.read_csv(DATA / "shapes" / f"{name}.csv", infer_schema=False)
         table = table.with_row_index("item").select("item", "label", pl.col("^[xyz]$").cast(float))
         points, labels = table.drop("label"), table.select("item", "label")

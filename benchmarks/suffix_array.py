@@ -35,7 +35,9 @@ def rows() -> Iterator[str]:
         contenders = [partial(build, text) for build in (_ours, _divsufsort, libsais)]
         expected = contenders[0]()
         for peer in contenders[1:]:
-            assert all(map(np.array_equal, peer(), expected)), f"the arrays of {name} differ"
+            assert all(map(np.array_equal, peer(), expected, strict=True)), (
+                f"the arrays of {name} differ"
+            )
         contenders += partial(_ours, text, 1), partial(gfdb.suffix_array, sequences)
         ours, divsufsort, sais, alone, table = race(*(partial(timed, one) for one in contenders))
         job = f"Suffix array and LCP, {name}, {len(text) / 1e6:.0f} Mb"

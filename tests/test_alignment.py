@@ -52,7 +52,9 @@ def test_distances_equal_edlib_and_parasail(pairs, bound):
     ]
     for x, y in upper:
         size = min(len(x), len(y))
-        assert gfdb.hamming_distance(x[:size].lower(), y[:size]) == sum(map(str.__ne__, x, y))
+        assert gfdb.hamming_distance(x[:size].lower(), y[:size]) == sum(
+            map(str.__ne__, x, y, strict=False)
+        )
 
 
 def test_edit_distance_follows_a_path_far_from_the_diagonal():

@@ -56,7 +56,7 @@ def run(name, positional, named):
 def is_same(result, expected):
     """To the last bit."""
     if isinstance(expected, tuple):
-        return type(result) is type(expected) and all(map(is_same, result, expected))
+        return type(result) is type(expected) and all(map(is_same, result, expected, strict=True))
     return result.schema == expected.schema and result.equals(expected)
 
 

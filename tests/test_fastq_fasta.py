@@ -4,11 +4,11 @@ import json
 import lzma
 import re
 import subprocess
+from compression import zstd
 from pathlib import Path
 
 import polars as pl
 import pytest
-from backports import zstd
 from Bio import bgzf
 from hypothesis import given
 from hypothesis import strategies as st

@@ -304,7 +304,11 @@ def test_exports_are_read_back_whole(path):
     assert_frame_equal(gfdb.densify(path), gfdb.densify(MATRIX))
     with pytest.raises(gfdb.StoreError, match="exists"):
         gfdb.convert(MATRIX, path)
-    theirs = anndata.read_h5ad(path).X if "h5ad" in path else scipy.io.mmread(path).toarray().T
+    theirs = (
+        anndata.read_h5ad(path).X
+        if "h5ad" in path
+        else scipy.io.mmread(path, spmatrix=False).toarray().T
+    )
     np.testing.assert_array_equal(theirs, [[7, 0.1, 0], [np.nan, 4, 0], [0, 0, 0]])
     if path.startswith("out"):
         assert gzip.decompress(Path("out/barcodes.tsv.gz").read_bytes()) == b"a\nb\nc\n"

@@ -1,3 +1,4 @@
+import inspect
 import re
 import shlex
 import shutil
@@ -77,3 +78,8 @@ def test_the_translations_run(shell, copy_of_demo):
     for command in commands:
         ran = shell(*shlex.split(command))
         assert ran.status == 0, f"{command}: {ran.err}"
+
+
+def test_every_public_signature_can_be_inspected():
+    public = [*(getattr(gfdb, name) for name in dir(gfdb)), *vars(gfdb.Database).values()]
+    assert len([inspect.signature(one) for one in public if inspect.isfunction(one)]) > 190

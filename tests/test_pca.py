@@ -47,7 +47,7 @@ def test_every_path_equals_the_svd_and_repeats_exactly(method, shape, form, scal
     assert_same_axes(axes(ours.scores), scores, 1e-7)
     assert_same_axes(axes(ours.loadings), loadings, 1e-7)
     assert ours.variance["explained"].to_numpy() == pytest.approx(explained)
-    assert all(map(pl.DataFrame.equals, ours, gfdb.pca(table, **options, threads=3)))
+    assert all(map(pl.DataFrame.equals, ours, gfdb.pca(table, **options, threads=3), strict=True))
 
 
 def test_a_sparse_matrix_is_not_filled():

@@ -11,7 +11,12 @@ from tests.test_alignment import AMINO_ACIDS, BLOSUM62, rescore
 
 # Amino acids about as common as in proteins, which is what E-values assume.
 NATURAL = "".join(
-    map(str.__mul__, AMINO_ACIDS, [8, 5, 4, 5, 2, 4, 6, 7, 2, 5, 9, 6, 2, 4, 5, 7, 6, 1, 3, 6])
+    map(
+        str.__mul__,
+        AMINO_ACIDS,
+        [8, 5, 4, 5, 2, 4, 6, 7, 2, 5, 9, 6, 2, 4, 5, 7, 6, 1, 3, 6],
+        strict=True,
+    )
 )
 
 

@@ -32,7 +32,7 @@ class Aligned(NamedTuple):
     cigars: pa.Array
 
     @classmethod
-    def of_scores(cls, scores: Ints) -> "Aligned":
+    def of_scores(cls, scores: Ints) -> Aligned:
         results = np.zeros((len(scores), pairwise.RESULT_COLUMNS), np.int64)
         results[:, pairwise.BEST_SCORE] = scores
         return cls(results, pa.nulls(len(scores), TEXT))

@@ -76,7 +76,7 @@ class Anchors(NamedTuple):
     length: Ints
     score: Ints
 
-    def take(self, rows: Array) -> "Anchors":
+    def take(self, rows: Array) -> Anchors:
         return take_rows(self, rows)
 
     @property
@@ -91,7 +91,7 @@ class LaidOut(NamedTuple):
     starts: Ints
 
     @classmethod
-    def of(cls, letters: Letters, seeder: Seeder, scoring: Scoring) -> "LaidOut":
+    def of(cls, letters: Letters, seeder: Seeder, scoring: Scoring) -> LaidOut:
         table = np.full(256, OTHER, np.uint8)
         for letter, code in zip(seeder.letters, seeder.letter_codes, strict=True):
             table[scoring.codes == scoring.codes[ord(letter)]] = code

@@ -26,13 +26,13 @@ class Hits(NamedTuple):
     pairs: Ints
     aligned: Aligned
 
-    def take(self, rows: Ints) -> "Hits":
+    def take(self, rows: Ints) -> Hits:
         return Hits(
             self.pairs[rows], Aligned(self.aligned.results[rows], self.aligned.cigars.take(rows))
         )
 
     @classmethod
-    def joined(cls, parts: list["Hits"]) -> "Hits":
+    def joined(cls, parts: list[Hits]) -> Hits:
         pairs = np.concatenate([np.empty((0, 2), np.int64), *(part.pairs for part in parts)])
         results = [
             np.empty((0, RESULT_COLUMNS), np.int64),

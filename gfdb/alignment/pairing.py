@@ -48,7 +48,7 @@ def _matches(asked: list[pa.Array], known: list[pa.Array]) -> Ints:
         for columns, side in ((asked, "asked"), (known, "known"))
     )
     joined = left.join(right, keys, join_type="inner", use_threads=False)
-    pairs = np.stack([joined["asked"].to_numpy(), joined["known"].to_numpy()], axis=1)
+    pairs: Ints = np.stack([joined["asked"].to_numpy(), joined["known"].to_numpy()], axis=1)
     return pairs[np.argsort(pairs[:, 0] * len(right) + pairs[:, 1], kind="stable")]
 
 

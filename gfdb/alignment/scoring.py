@@ -57,7 +57,7 @@ class Scoring(NamedTuple):
         """The largest penalty for a pair of letters."""
         return self.mismatch if self.matrix is None else max(-int(self.matrix.min()), 1)
 
-    def for_strands(self, both_strands: bool) -> "Scoring":
+    def for_strands(self, both_strands: bool) -> Scoring:
         """With both strands U is T, since either is the complement of A."""
         if not both_strands:
             return self

@@ -32,7 +32,7 @@ class Side(NamedTuple):
     @classmethod
     def of(
         cls, rows: pa.RecordBatch | pa.Array, scoring: Scoring, both_strands: bool = False
-    ) -> "Side":
+    ) -> Side:
         """From rows with the columns of KEY, or from bare sequences."""
         samples, names, sequences = rows.columns if isinstance(rows, pa.RecordBatch) else [rows] * 3
         letters = scoring.letters(sequences, names)

@@ -55,7 +55,7 @@ class Blocks(NamedTuple):
     columns: Ints
     number: Ints
 
-    def take(self, rows: Array | slice) -> "Blocks":
+    def take(self, rows: Array | slice) -> Blocks:
         return take_rows(self, rows)
 
 

@@ -85,7 +85,7 @@ class Graph:
         middle = np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)
         return float(self.depths[order[middle]]) if len(self) else 0.0
 
-    def only(self, is_kept: Flags) -> "Graph":
+    def only(self, is_kept: Flags) -> Graph:
         sides = np.repeat(is_kept, 2)
         return replace(
             self,
@@ -95,14 +95,14 @@ class Graph:
             targets=self.targets[sides],
         )
 
-    def joined(self) -> "Graph":
+    def joined(self) -> Graph:
         """With every unbranched chain as one segment."""
         sides = np.arange(2 * len(self))
         is_mutual = (self.forced != NONE) & (self.forced[self.forced ^ 1] == sides ^ 1)
         following = np.where(is_mutual & (self.forced != sides ^ 1), self.forced, NONE)
         return self.of_paths(*find_chains(following, self.canonical))
 
-    def of_paths(self, sides: Ints, offsets: Ints) -> "Graph":
+    def of_paths(self, sides: Ints, offsets: Ints) -> Graph:
         """A graph with a segment for each path `sides[offsets[i]:offsets[i + 1]]`."""
         firsts, lasts = sides[offsets[:-1]], sides[offsets[1:] - 1]
         kmers = self.kmers[sides >> 1]

@@ -4,6 +4,7 @@ Whole segments are carried over. Only the k-mers of reads at dead ends and junct
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.kmer_tables.counting import Counting, count_sequences
 
-Stretches = tuple[pa.Array, int, int]  # of some reads, and the two terms of a ratio about them
+Stretches = tuple[pa.Array, Any, Any]  # of some reads, and the two terms of a ratio about them
 
 ECHO = 0.1  # a short segment with less of the depth of another in the same read is its errors
 

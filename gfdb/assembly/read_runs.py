@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,6 @@ from gfdb.sequence.bases import check_nucleotides
 from gfdb.store.fragments import KEY, Fragments, fragments
 from gfdb.store.spill import spool
 
-Result = TypeVar("Result")
 Shares = Sequence[Callable[[], Table]]  # of a sample's reads, each as `kept_for_rounds` gives it
 
 # Letters that only proteins have become 0, and all others that are no base become N.
@@ -87,7 +86,7 @@ class Threader:
         """The graph is a twentieth the size of its index."""
         return Threader, (self._graph,)
 
-    def over(self, work: Callable[[Runs], Result], reads: Shares) -> Iterator[Result]:
+    def over[Result](self, work: Callable[[Runs], Result], reads: Shares) -> Iterator[Result]:
         """As `map`. If there are workers, each share is a task of theirs."""
 
         def follow(share: Callable[[], Table]) -> Iterator[Result]:
@@ -98,7 +97,7 @@ class Threader:
         tasks = [partial(lambda share: list(follow(share)), share) for share in reads]
         return itertools.chain.from_iterable(workers.map(tasks, "following reads"))
 
-    def map(
+    def map[Result](
         self, work: Callable[[Runs], Result], reads: Iterable[pa.RecordBatch]
     ) -> Iterator[Result]:
         def thread(batch: pa.RecordBatch) -> Result:

@@ -27,7 +27,7 @@ class ReadSet(NamedTuple):
     is_long: bool
 
     @classmethod
-    def of(cls, sequences: pa.Array) -> "ReadSet":
+    def of(cls, sequences: pa.Array) -> ReadSet:
         """There must be at least one."""
         check_nucleotides(sequences, "overlaps")
         piece = _piece(sequences)
@@ -73,31 +73,31 @@ class Overlaps(NamedTuple):
     b_stop: Array
     matches: Array
 
-    def take(self, rows: Array | slice) -> "Overlaps":
+    def take(self, rows: Array | slice) -> Overlaps:
         return take_rows(self, rows)
 
-    def joined(self, other: "Overlaps") -> "Overlaps":
+    def joined(self, other: Overlaps) -> Overlaps:
         return Overlaps(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def swapped(self) -> "Overlaps":
+    def swapped(self) -> Overlaps:
         a, b, a_start, a_stop, b_start, b_stop, matches = self
         return Overlaps(b, a, b_start, b_stop, a_start, a_stop, matches)
 
-    def turned(self, lengths: Ints) -> "Overlaps":
+    def turned(self, lengths: Ints) -> Overlaps:
         """The same overlaps on the other strand. `lengths` are those of the nodes."""
         a, b = lengths[self.a].astype(np.int32), lengths[self.b].astype(np.int32)
         spans = a - self.a_stop, a - self.a_start, b - self.b_stop, b - self.b_start
         return Overlaps(self.a ^ 1, self.b ^ 1, *spans, self.matches)
 
-    def unless(self, is_other: Flags, other: "Overlaps") -> "Overlaps":
+    def unless(self, is_other: Flags, other: Overlaps) -> Overlaps:
         return Overlaps(*(np.where(is_other, *pair) for pair in zip(other, self, strict=True)))
 
-    def best_of(self, keys: Ints) -> "Overlaps":
+    def best_of(self, keys: Ints) -> Overlaps:
         """For each key, in their order, the first with the most matches."""
         order = np.lexsort((-self.matches, keys))
         return self.take(order[run_starts(keys[order])])
 
-    def once(self) -> "Overlaps":
+    def once(self) -> Overlaps:
         """One for each pair of nodes, whichever strand it was found on."""
         keys = np.minimum(pair_keys(self.a, self.b), pair_keys(self.b ^ 1, self.a ^ 1))
         return self.best_of(keys)

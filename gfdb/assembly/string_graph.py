@@ -26,7 +26,7 @@ class StringGraph(NamedTuple):
     edges: Overlaps  # on both strands, in the order of `a` and `b`
 
     @classmethod
-    def of(cls, table: Table, min_overlap: int | None) -> "StringGraph | None":
+    def of(cls, table: Table, min_overlap: int | None) -> StringGraph | None:
         sequences = longest_first(table)
         if not len(as_text(sequences).data):
             return None

@@ -129,7 +129,8 @@ def simplify_graph(
             graph = _relinked(graph, names, given.filter(pc.field("sample") == sample.name))
         is_shallow = graph.depths < (_cut_off(graph) if min_depth is None else min_depth)
         simple, segments, kmers = cleaning.cleaned(graph.only(~is_shallow).joined(), steps)
-        segments["min_depth"], kmers["min_depth"] = is_shallow.sum(), graph.kmers[is_shallow].sum()
+        segments["min_depth"] = int(is_shallow.sum())
+        kmers["min_depth"] = int(graph.kmers[is_shallow].sum())
         report = [
             (sample.name, step, segments[step], kmers[step]) for step in ("min_depth", *steps)
         ]

@@ -1,6 +1,6 @@
 """How far two clusterings agree (Hubert and Arabie 1985; Vinh, Epps and Bailey 2010)."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Crossed(NamedTuple):
     column_sizes: Ints
 
     @classmethod
-    def of(cls, first: Array, second: Array) -> "Crossed":
+    def of(cls, first: Array, second: Array) -> Crossed:
         """From two labels of each item, both from 0."""
         across, down = np.bincount(first), np.bincount(second)
         keys = first.astype(np.int64) * len(down) + second
@@ -123,7 +123,7 @@ def _chance_information(row_sizes: Ints, column_sizes: Ints) -> float:
     total, expected = row_sizes.sum(), 0.0
     factorials = gammaln(np.arange(total + 1) + 1)  # their logarithms
 
-    def ways(among: Array, chosen: Array) -> Array:
+    def ways(among: Any, chosen: Array) -> Array:
         logarithms: Array = factorials[among] - factorials[chosen] - factorials[among - chosen]
         return logarithms
 

@@ -57,11 +57,11 @@ class Items(NamedTuple):
     points: Floats | None = None
 
     @classmethod
-    def of(cls, points: Floats, metric: str) -> "Items":
+    def of(cls, points: Floats, metric: str) -> Items:
         rows = Points(read_only(points), points.sum(axis=1), RECIPES[metric])
         return cls(Space(len(points), rows.between), rows.rows)
 
-    def draw(self, count: int, random: np.random.Generator) -> tuple[Ints, "Items"]:
+    def draw(self, count: int, random: np.random.Generator) -> tuple[Ints, Items]:
         chosen = np.sort(random.choice(self.space.size, count, replace=False))
         points = None if self.points is None else self.points[chosen]
         return chosen, Items(among(self.space, chosen), points)

@@ -87,7 +87,7 @@ class Strips:
     label: str
 
     @classmethod
-    def of(cls, space: Space, label: str) -> "Strips":
+    def of(cls, space: Space, label: str) -> Strips:
         count, everyone = space.size, np.arange(space.size)
         require_memory(4 * count**2, f"kmedoids of {count:,} items", "Use fewer items, or kmeans.")
         distances = np.zeros((-(-count // STRIP), count, STRIP), np.float32)

@@ -97,7 +97,7 @@ class Cloud:
     core: int
     label: str
 
-    def narrowed(self) -> tuple["Cloud", float]:
+    def narrowed(self) -> tuple[Cloud, float]:
         """With rows of float32; and their sum of squares, which may have overflowed."""
         origin = self.points[:: len(self.points) // 1000 + 1].mean(axis=0)
         rows, squares = np.empty(self.points.shape, np.float32), np.empty(len(self.points))

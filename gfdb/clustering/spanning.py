@@ -111,7 +111,7 @@ def core_distances(to_neighbors: Floats, min_points: int) -> Floats:
 
 
 def _joined(some: Forest, more: Forest) -> Forest:
-    return Forest._make(map(np.append, some, more))
+    return Forest._make(map(np.append, some, more, strict=True))
 
 
 def _shortest(edges: Forest, components: Array, size: int, limit: float = np.inf) -> Floats:

@@ -81,7 +81,7 @@ def wgcna(
     labels[is_usable] = merged(usable, cores, merge_height)
     if (labels := ranked(labels)).max() == NOISE:
         log.warning(f"wgcna found no module of {min_module_size} features or more.")
-    described = describe_modules(loaded, profiles, Classes(numbered(labels.max() + 1), labels))
+    described = describe_modules(loaded, profiles, Classes(numbered(int(labels.max()) + 1), labels))
     modules = clusters_table(loaded.items, labels, power=np.full(len(labels), float(power)))
     return Network(modules, *described[:2], tree_table(tree))
 

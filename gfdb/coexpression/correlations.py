@@ -33,7 +33,7 @@ class Profiles:
     varies: Flags
 
     @classmethod
-    def of(cls, values: Floats) -> "Profiles":
+    def of(cls, values: Floats) -> Profiles:
         missing = np.isnan(values)
         # From one of its own values, so that a constant row gives zeros without rounding.
         rows = np.where(missing, 0, values - np.fmax.reduce(values, axis=1, keepdims=True))
@@ -45,14 +45,14 @@ class Profiles:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Any) -> "Profiles":
+    def __getitem__(self, chosen: Any) -> Profiles:
         return Profiles(self.rows[chosen], self.missing[chosen], self.varies[chosen])
 
-    def shared_counts(self, other: "Profiles") -> Ints:
+    def shared_counts(self, other: Profiles) -> Ints:
         """For each two rows, how many values both have."""
         return (~self.missing).astype(np.int64) @ (~other.missing).T.astype(np.int64)
 
-    def correlations(self, other: "Profiles") -> Floats:
+    def correlations(self, other: Profiles) -> Floats:
         """Of each row with each of the other's; NaN if one is constant where both have values."""
         products: Floats = self.rows @ other.rows.T
         if self.missing.any() or other.missing.any():

@@ -140,7 +140,7 @@ def merge_modules(
 
 
 def merged(profiles: Profiles, labels: Ints, merge_height: float) -> Ints:
-    while (count := labels.max() + 1) > 1:
+    while (count := int(labels.max()) + 1) > 1:
         summaries = eigengenes_of(profiles, labels)
         apart = 1 - (summaries @ summaries.T)[np.triu_indices(count, 1)]
         distances = Distances(numbered(count), apart.clip(0))

@@ -1,6 +1,6 @@
 """Between Arrow arrays and the numpy arrays that kernels take, without copying."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,8 +8,6 @@ import pyarrow as pa
 from gfdb.core.memory import empty
 from gfdb.core.schemas import TEXT
 from gfdb.kernels.arrays import Array, Bytes, Flags, Ints, Text
-
-Columns = TypeVar("Columns", bound=tuple[Any, ...])
 
 
 def read_only(array: Array) -> Array:
@@ -59,7 +57,7 @@ def from_flags(flags: Flags) -> pa.Array:
     return pa.Array.from_buffers(pa.bool_(), len(flags), [None, _bits(flags)])
 
 
-def take_rows(columns: Columns, rows: Array | slice) -> Columns:
+def take_rows[Columns: tuple[Any, ...]](columns: Columns, rows: Array | slice) -> Columns:
     """Some rows of a named tuple of arrays."""
     return type(columns)(*(column[rows] for column in columns))
 

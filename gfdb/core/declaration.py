@@ -11,12 +11,10 @@ import re
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from gfdb.core.errors import OptionError, listing, suggestion
 from gfdb.core.parameters import Parameter
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,9 @@ class Declaration:
         }
 
 
-def operation(*, lazy: bool = False, spreads: bool = False) -> Callable[[Function], Function]:
+def operation[Function: Callable[..., Any]](
+    *, lazy: bool = False, spreads: bool = False
+) -> Callable[[Function], Function]:
     """Declare a function from tables to a table, or to a named tuple of tables.
 
     A `lazy` one is a reader: cheap to start again, and so streamed rather than kept. One that
@@ -91,7 +91,7 @@ def operation(*, lazy: bool = False, spreads: bool = False) -> Callable[[Functio
     return lambda function: _declare(function, Declaration(function, lazy, spreads))
 
 
-def scalar(
+def scalar[Function: Callable[..., Any]](
     overloads: Mapping[Any, Any], *, is_macro: bool = False
 ) -> Callable[[Function], Function]:
     """Declare a function from Arrow arrays without NULLs to one array of the same length.
@@ -103,6 +103,8 @@ def scalar(
     )
 
 
-def _declare(function: Function, declaration: Declaration) -> Function:
+def _declare[Function: Callable[..., Any]](
+    function: Function, declaration: Declaration
+) -> Function:
     function.__dict__["declaration"] = declaration
     return function

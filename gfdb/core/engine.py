@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 ROWS_PER_BATCH, LONG_ROWS_PER_BATCH = 1 << 16, 1 << 11
 LEAST_BYTES_PER_THREAD = 96 * MEGABYTE  # with less, DuckDB gives up where it could spill
 _GONE_PART = re.compile(r'(?:No files found .*?|Cannot open file )"(.*)/part-\S*-r\d+\.parquet"')
-_FROM_S3 = re.compile(r"(?s)Traceback .*\nStoreError: (.*)")  # as DuckDB passes it on
+_FROM_S3 = re.compile(r"(?s)Traceback .*\n[\w.]*StoreError: (.*)")  # as DuckDB passes it on
 
 
 def quote_name(name: str) -> str:
@@ -79,7 +79,7 @@ class Engine:
         keep_in_children(self.connection)
 
     @contextmanager
-    def branch(self) -> Iterator["Engine"]:
+    def branch(self) -> Iterator[Engine]:
         """The same database, with a connection and failures that no other thread has."""
         own = object.__new__(Engine)  # `copy.copy` would use `__reduce__`, which opens a database
         vars(own).update(vars(self))
@@ -135,7 +135,7 @@ class Engine:
                 if not cursor.filesystem_is_registered("s3"):
                     cursor.register_filesystem(storage())
 
-    def expose(self, connection: "DuckDBPyConnection", name: str, table: Table) -> None:
+    def expose(self, connection: DuckDBPyConnection, name: str, table: Table) -> None:
         """Make a table a temporary view. DuckDB reads Parquet itself, and so can skip rows."""
         if table.parquet_files:
             self.reach(table.parquet_files)
@@ -169,7 +169,7 @@ class Engine:
             raise kind(str(error).removeprefix("Invalid Input Error: ")) from None
 
     def table(
-        self, relation: "DuckDBPyRelation", kind: type[GfdbError] = SqlError, narrow: bool = True
+        self, relation: DuckDBPyRelation, kind: type[GfdbError] = SqlError, narrow: bool = True
     ) -> Table:
         """A relation's rows. No other query may run on its connection while they are read.
 
@@ -197,7 +197,7 @@ class Engine:
         return table
 
 
-def _batches_of(relation: "DuckDBPyRelation") -> Batches:
+def _batches_of(relation: DuckDBPyRelation) -> Batches:
     """DuckDB counts a batch in rows, and a long read is a hundred times the size of a short one."""
     letters = {name for name, column in known_columns().items() if column.storage == "letters"}
     if letters.isdisjoint(relation.columns) and "BLOB" not in map(str, relation.types):

@@ -10,13 +10,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from gfdb.core.allowance import container_cores
 from gfdb.core.memory import affordable_threads
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 SPARE_ITEMS = 2  # queued beyond one per thread, so that a slow consumer leaves none idle
 PATIENCE_SECONDS = 2.0  # for the pool to begin a piece of work
@@ -51,7 +48,7 @@ class thread_limit:
         _this_thread.limit = self._before
 
 
-def limited(items: Iterable[Item], threads: int | None) -> Iterator[Item]:
+def limited[Item](items: Iterable[Item], threads: int | None) -> Iterator[Item]:
     """Keep a lazy stream to a thread limit, whichever thread comes to read it."""
     iterator = iter(items)
     while True:
@@ -97,7 +94,9 @@ class _Queue:
             return task()
 
 
-def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like `map`, in order, with only a few items in flight."""
     threads = thread_count()
     if threads == 1:
@@ -116,12 +115,12 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
         wait([future for future, _ in pending if not future.cancel()])
 
 
-def for_each(work: Callable[[Item], None], items: Iterable[Item]) -> None:
+def for_each[Item](work: Callable[[Item], None], items: Iterable[Item]) -> None:
     for _ in parallel_map(work, items):
         pass
 
 
-def prefetch(items: Iterator[Item]) -> Iterator[Item]:
+def prefetch[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Have the pool make each item of a serial stream while the one before is used."""
     threads = thread_count()
     if threads == 1:
@@ -131,7 +130,7 @@ def prefetch(items: Iterator[Item]) -> Iterator[Item]:
     return _follow(queue, items)
 
 
-def _follow(queue: _Queue, items: Iterator[Item]) -> Iterator[Item]:
+def _follow[Item](queue: _Queue, items: Iterator[Item]) -> Iterator[Item]:
     while (item := queue.take()) is not _END:
         queue.put(next, items, _END)
         yield item

@@ -15,11 +15,7 @@ from gfdb.core.errors import GfdbError
 
 POLARS_PATIENCE_SECONDS = 3.0
 _FIRST_PROCESS = os.getpid()
-_COMPILER_LOCKS = {
-    "numba.core.compiler_lock": "global_compiler_lock",
-    "gfdb.kernels.jit": "_setting_cache",
-}
-_owners: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _forking = threading.local()
 
 
@@ -32,9 +28,8 @@ def _before() -> None:
     """Let other threads finish compiling, and hold on to what their ends would free."""
     _forking.owners = [reference() for reference in _owners.valuerefs()]
     _forking.locks = ExitStack()
-    for module, name in _COMPILER_LOCKS.items():
-        if lock := getattr(sys.modules.get(module), name, None):
-            _forking.locks.enter_context(lock)
+    if lock := getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None):
+        _forking.locks.enter_context(lock)
 
 
 def _after() -> None:

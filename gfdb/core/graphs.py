@@ -52,7 +52,7 @@ class Graph:
         second: Array,
         weights: Floats | None = None,
         directed: bool = False,
-    ) -> "Graph":
+    ) -> Graph:
         """From edges in any order, with loops and repeats, whose ends are places in `names`."""
         weights = np.ones(len(first)) if weights is None else weights.astype(np.float64, copy=False)
         first, second = (side.astype(np.int32, copy=False) for side in (first, second))
@@ -79,7 +79,7 @@ class Graph:
         """The node that each of `targets` is reached from."""
         return read_only(np.arange(len(self), dtype=np.int32).repeat(self.degrees))
 
-    def at_least(self, nodes: int) -> "Graph":
+    def at_least(self, nodes: int) -> Graph:
         """The graph, if it is large enough for a method."""
         if len(self) < nodes:
             holds = f"{len(self) or 'no'} node{'s' * (len(self) != 1)}"
@@ -92,16 +92,16 @@ class Graph:
 
         return csr(self.starts, self.targets, self.weights, len(self))
 
-    def weighted(self, weights: Floats) -> "Graph":
+    def weighted(self, weights: Floats) -> Graph:
         return replace(self, weights=read_only(weights))
 
-    def undirected(self) -> "Graph":
+    def undirected(self) -> Graph:
         if not self.directed:
             return self
         both = Graph.of(self.names, self.sources, self.targets, self.weights)
         return replace(both, label=self.label)
 
-    def reversed(self) -> "Graph":
+    def reversed(self) -> Graph:
         if not self.directed:
             return self
         turned = Graph.of(self.names, self.targets, self.sources, self.weights, directed=True)

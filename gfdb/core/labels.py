@@ -81,7 +81,7 @@ class LabelColumn(NamedTuple):
         is_numbered = pa.types.is_integer(self.values.type) and _NUMBERED.fullmatch(self.name)
         return self.is_numeric and not is_numbered
 
-    def complete(self) -> "LabelColumn":
+    def complete(self) -> LabelColumn:
         """The column, if every item has a value."""
         if self.values.null_count:
             lacking = shown_names(self.items.filter(self.values.is_null()))

@@ -83,7 +83,7 @@ class Matrix:
 
         return self.values if self.is_sparse else csr_array(self.values)
 
-    def by(self, by: str) -> "Matrix":
+    def by(self, by: str) -> Matrix:
         """With samples, as it is loaded, or features as the items."""
         if by == "sample":
             return self
@@ -92,7 +92,7 @@ class Matrix:
 
     def take(
         self, items: Ints | Flags | None = None, features: Ints | Flags | None = None
-    ) -> "Matrix":
+    ) -> Matrix:
         """Some rows or columns, by rising numbers or by flags."""
         matrix = self
         if items is not None:
@@ -102,7 +102,7 @@ class Matrix:
             matrix = replace(matrix, features=names, values=matrix.values[:, features])
         return matrix
 
-    def at_least(self, items: int, features: int = 1) -> "Matrix":
+    def at_least(self, items: int, features: int = 1) -> Matrix:
         """The matrix, if it is large enough for a method."""
         if self.shape[0] < items or self.shape[1] < features:
             holds = f"{self.shape[0]} by {self.shape[1]}" if all(self.shape) else "no values"
@@ -112,7 +112,7 @@ class Matrix:
             )
         return self
 
-    def complete(self) -> "Matrix":
+    def complete(self) -> Matrix:
         """The matrix, if no value is missing or infinite."""
         with np.errstate(all="ignore"):
             if np.isfinite(self.stored.sum()) or np.isfinite(self.stored).all():

@@ -29,7 +29,7 @@ class Distances:
     condensed: Floats
     label: str = "the distances"
 
-    def at_least(self, items: int) -> "Distances":
+    def at_least(self, items: int) -> Distances:
         """The distances, if they are enough for a method."""
         if len(self.names) < items:
             holds = f"{len(self.names)} items" if len(self.names) > 1 else "no pair of items"

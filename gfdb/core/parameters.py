@@ -81,7 +81,7 @@ class Parameter:
     marks: tuple[Any, ...]
 
     @classmethod
-    def declared(cls, parameter: inspect.Parameter, about: str | None) -> "Parameter":
+    def declared(cls, parameter: inspect.Parameter, about: str | None) -> Parameter:
         hint, marks = parameter.annotation, []
         is_optional = get_origin(hint) in (Union, types.UnionType)
         if is_optional:

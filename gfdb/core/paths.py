@@ -79,12 +79,12 @@ class S3Path(PosixPath):
         return S3Path, (str(self),), {"_listed": self._listed}
 
     @classmethod
-    def _of(cls, entry: dict[str, Any]) -> "S3Path":
+    def _of(cls, entry: dict[str, Any]) -> S3Path:
         path = cls(f"s3://{entry['name']}")
         path._listed = entry
         return path
 
-    def pinned(self) -> "S3Path":
+    def pinned(self) -> S3Path:
         return self if self._listed else self._of(storage().info(str(self)))
 
     def stat(self, **_: Any) -> Any:
@@ -116,7 +116,7 @@ class S3Path(PosixPath):
             if fnmatch.fnmatchcase(child.name, first):
                 yield from child.glob(rest) if rest else [child]
 
-    def descendants(self) -> Iterator["S3Path"]:
+    def descendants(self) -> Iterator[S3Path]:
         entries = storage().find(str(self), detail=True)
         return (self._of(entry) for name, entry in entries.items() if not name.endswith("/"))
 
@@ -137,7 +137,7 @@ class S3Path(PosixPath):
     def unlink(self, missing_ok: bool = False) -> None:
         storage().rm_file(str(self))
 
-    def _itself(self, *_: Any, **__: Any) -> "S3Path":
+    def _itself(self, *_: Any, **__: Any) -> S3Path:
         return self
 
     def _nothing(self, *_: Any, **__: Any) -> None:

@@ -6,18 +6,17 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from gfdb.core.errors import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
-Item = TypeVar("Item")
 
 PATIENCE_SECONDS = 0.5
 _lock = threading.RLock()
-_display: "Progress | None" = None
+_display: Progress | None = None
 
 
 @contextmanager
@@ -47,7 +46,7 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
                     _display.stop()
 
 
-def tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def tracked[Item](items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     with progress(description, total) as report:
         for done, item in enumerate(items, 1):
             report(done)
@@ -70,7 +69,7 @@ def _start_afresh() -> None:
 os.register_at_fork(after_in_child=_start_afresh)
 
 
-def _shown() -> "Progress":
+def _shown() -> Progress:
     global _display
     if _display is None:
         from rich import console, progress

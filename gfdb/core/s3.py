@@ -15,7 +15,7 @@ _PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 
 class Storage(S3FileSystem):  # type: ignore[misc]
     @classmethod
-    def usual(cls) -> "Storage":
+    def usual(cls) -> Storage:
         # fsspec keeps one instance for each process and arguments: new settings give a new one.
         settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("AWS_"))
         return cls(hash(tuple(settings)))

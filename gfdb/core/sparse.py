@@ -48,7 +48,7 @@ def shares(sizes: Array, per_thread: int = PIECES_PER_THREAD) -> list[slice]:
     ends = offsets_of(sizes)
     count = min(per_thread * thread_count(), ends[-1] // LEAST_CELLS_TO_SHARE + 1)
     bounds = [*np.searchsorted(ends, np.arange(count) * ends[-1] // count).tolist(), len(sizes)]
-    return list(map(slice, bounds, bounds[1:]))
+    return list(map(slice, bounds[:-1], bounds[1:], strict=True))
 
 
 def rearranged(sparse: Any, rows: Ints, columns: Ints, may_reuse: bool = False) -> Any:

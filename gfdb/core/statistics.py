@@ -1,12 +1,14 @@
 """Small statistics that several fields report."""
 
+from typing import SupportsFloat
+
 import numpy as np
 
 from gfdb.kernels.arrays import Floats
 
 
-def share(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def share(part: SupportsFloat, whole: SupportsFloat) -> float | None:
+    return float(part) / float(whole) if whole else None
 
 
 def benjamini_hochberg(p_values: Floats, tests: float | None = None) -> Floats:

@@ -27,14 +27,14 @@ class Sample(NamedTuple):
     """One sample's rows; `size` is about how many bytes they take where they are."""
 
     name: str
-    table: "Table"
+    table: Table
     size: int
     sources: Mapping[str, tuple[Path, ...]] | None = None  # the text files of each lane
     # Its rows in about so many runs, which part no mates of reads; and the rows of one lane.
-    cuts: Callable[[int], list["Table"]] | None = None
-    lane: Callable[[str], "Table"] | None = None
+    cuts: Callable[[int], list[Table]] | None = None
+    lane: Callable[[str], Table] | None = None
 
-    def changed(self, change: Callable[["Table"], "Table"]) -> "Sample":
+    def changed(self, change: Callable[[Table], Table]) -> Sample:
         """With a change that treats each row by itself."""
         cuts, lane = self.cuts, self.lane
         return self._replace(
@@ -78,13 +78,11 @@ class Table:
             raise TableError(f"{self.label} has two columns named {twice[0]}; rename one.")
 
     @classmethod
-    def stream(
-        cls, schema: pa.Schema, batches: Callable[[], Iterable[Any]], **known: Any
-    ) -> "Table":
+    def stream(cls, schema: pa.Schema, batches: Callable[[], Iterable[Any]], **known: Any) -> Table:
         return cls(plain_schema(schema), lambda _: batches(), **known)
 
     @classmethod
-    def of(cls, data: Any, schema: pa.Schema | None = None, **known: Any) -> "Table":
+    def of(cls, data: Any, schema: pa.Schema | None = None, **known: Any) -> Table:
         """From a dict of columns, or anything else that `pyarrow.table` takes."""
         held = pa.table(data, schema=schema)
         return cls.stream(held.schema, held.to_batches, is_cheap=True, **known)
@@ -130,26 +128,26 @@ class Table:
     def collect(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), self.schema)
 
-    def map(self, schema: pa.Schema, work: Callable[[pa.RecordBatch], pa.RecordBatch]) -> "Table":
+    def map(self, schema: pa.Schema, work: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Table:
         """Change each batch, on all threads."""
         mapped = Table.stream(schema, lambda: parallel_map(work, self.batches()), label=self.label)
         return mapped.with_headers(self.sam_headers) if "chrom" in schema.names else mapped
 
-    def with_headers(self, sam_headers: Mapping[str, str], sample: str | None = None) -> "Table":
+    def with_headers(self, sam_headers: Mapping[str, str], sample: str | None = None) -> Table:
         """The table with these SAM headers; or, if it is one sample, with only that one's."""
         own = {sample: sam_headers[sample]} if sample and sample in sam_headers else sam_headers
         return replace(self, sam_headers=own)
 
-    def on_threads(self, threads: int | None) -> "Table":
+    def on_threads(self, threads: int | None) -> Table:
         """The same table, made with this many threads whoever reads it."""
         if threads is None or isinstance(self.scan, Recognised):
             return self
         return replace(self, scan=lambda columns: limited(self.batches(columns), threads))
 
-    def select(self, *columns: str) -> "Table":
+    def select(self, *columns: str) -> Table:
         return replace(self, schema=pa.schema([self.schema.field(name) for name in columns]))
 
-    def rename(self, names: Mapping[str, str]) -> "Table":
+    def rename(self, names: Mapping[str, str]) -> Table:
         old = {names.get(name, name): name for name in self.columns}
         schema = pa.schema([(new, self.schema.field(name).type) for new, name in old.items()])
 
@@ -159,7 +157,7 @@ class Table:
 
         return Table(schema, scan, self.label, self.sam_headers, is_cheap=self.is_cheap)
 
-    def require(self, kind: str, *columns: str) -> "Table":
+    def require(self, kind: str, *columns: str) -> Table:
         """The table with these columns of `kind` sure to be there, of its types, and not NULL.
 
         Without a `sample` column, all rows are one sample. Other columns are kept.
@@ -168,12 +166,12 @@ class Table:
         never_null = {name for name in columns if not kinds()[kind].columns[name].nullable}
         return self._conformed(wanted, never_null)
 
-    def with_text(self, *columns: str) -> "Table":
+    def with_text(self, *columns: str) -> Table:
         """The table with those of these columns that it has as text, whatever their type."""
         wanted = {f.name: TEXT for f in self.schema if f.name in columns and f.type != TEXT}
         return self._conformed(wanted, set()) if wanted else self
 
-    def _conformed(self, wanted: dict[str, pa.DataType], never_null: set[str]) -> "Table":
+    def _conformed(self, wanted: dict[str, pa.DataType], never_null: set[str]) -> Table:
         fields = dict(zip(self.columns, self.schema.types, strict=True)) | wanted
 
         def scan(names: list[str]) -> Batches:

@@ -7,7 +7,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -17,7 +17,6 @@ from gfdb.core.memory import limit_memory
 from gfdb.core.paths import S3Path
 from gfdb.core.version import __version__
 
-Result = TypeVar("Result")
 Notice = tuple[int, str]
 
 MOST_KEPT = 4  # values of `once` in a worker, should clients die before they clear them
@@ -110,7 +109,7 @@ class _Notices(logging.Handler):
             self.kept.append((record.levelno, record.getMessage()))
 
 
-class once(Generic[Result]):
+class once[Result]:
     """A value too large to send, such as an index: each process that asks for it makes it once."""
 
     def __init__(self, make: Callable[[], Result], token: str | None = None) -> None:

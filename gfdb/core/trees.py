@@ -42,7 +42,7 @@ class Tree:
         names: pa.Array,
         lengths: Floats | None = None,
         supports: Floats | None = None,
-    ) -> "Tree":
+    ) -> Tree:
         """From a sound tree's nodes in any order, which siblings keep; they are numbered afresh.
 
         `names` are those of the first nodes, so the leaves' will do if they come first.

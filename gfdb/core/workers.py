@@ -14,14 +14,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from gfdb.core import tasks
 from gfdb.core.errors import ClusterError, GfdbError, OptionError, log
 from gfdb.core.memory import MEGABYTE
 from gfdb.core.progress import progress
-
-Result = TypeVar("Result")
 
 LEAST_CUT_BYTES = 16 * MEGABYTE  # of a sample's input; less is not worth a task's start
 CONNECT_SECONDS, PATIENCE_SECONDS = 10, 5
@@ -51,10 +49,10 @@ class Workers:
         even = max(sum(sizes) / self.slots, LEAST_CUT_BYTES)
         return [max(round(size / even), 1) for size in sizes]
 
-    def map(self, work: Sequence[Callable[[], Result]], doing: str) -> list[Result]:
+    def map[Result](self, work: Sequence[Callable[[], Result]], doing: str) -> list[Result]:
         return [result for _, result in sorted(self.as_done(work, doing), key=lambda one: one[0])]
 
-    def lead(self, work: Callable[[], Result]) -> Result:
+    def lead[Result](self, work: Callable[[], Result]) -> Result:
         """Run a task that hands out tasks. It holds no core, so they may run beside it too."""
         folder, threads = self.scratch(), self._threads
 
@@ -66,7 +64,7 @@ class Workers:
 
         return self.map([leading], "running a sample")[0]
 
-    def as_done(
+    def as_done[Result](
         self, work: Sequence[Callable[[], Result]], doing: str
     ) -> Iterator[tuple[int, Result]]:
         """Each function's number and result."""
@@ -184,7 +182,7 @@ def using(workers: Workers | None) -> Iterator[None]:
         _chosen.workers = before
 
 
-def on_worker(work: Callable[[], Result]) -> Result:
+def on_worker[Result](work: Callable[[], Result]) -> Result:
     """Do something that reads a table: on a worker, if there are any."""
     workers = current_workers()
     return workers.map([work], "preparing")[0] if workers else work()

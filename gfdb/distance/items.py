@@ -51,7 +51,7 @@ class Items:
     label: str
 
     @classmethod
-    def of(cls, sequences: Table, by: str | None) -> "Items":
+    def of(cls, sequences: Table, by: str | None) -> Items:
         are_reads = not {"quality", "fragment"}.isdisjoint(sequences.columns)
         if not by and (are_reads or len(sequences.samples() or ()) > 1):
             by = "sample"
@@ -65,7 +65,7 @@ class Items:
         return cls.in_order(shared_samples(find), are_reads and by != "sequence", sequences.label)
 
     @classmethod
-    def in_order(cls, samples: list[Sample], are_reads: bool, label: str) -> "Items":
+    def in_order(cls, samples: list[Sample], are_reads: bool, label: str) -> Items:
         order = name_order(pa.array([sample.name for sample in samples], TEXT))
         return cls([samples[at] for at in order], are_reads, label)
 

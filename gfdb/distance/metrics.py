@@ -55,7 +55,7 @@ class Points:
     recipe: Recipe
 
     @classmethod
-    def of(cls, matrix: Matrix, metric: str) -> "Points":
+    def of(cls, matrix: Matrix, metric: str) -> Points:
         recipe = RECIPES[metric]
         filled = Matrix(matrix.items, matrix.features, matrix.complete().dense(), matrix.label)
         rows = read_only(recipe.transform(filled))

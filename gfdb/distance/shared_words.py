@@ -37,7 +37,7 @@ class WordSets:
     weights: list[Ints] | None = None
 
     @classmethod
-    def load(cls, table: Table, options: Options) -> "WordSets":
+    def load(cls, table: Table, options: Options) -> WordSets:
         source = Source.of(table, options)
         source.items.require_pairs(BYTES_PER_PAIR)
         names, items, held = source.items.names, [], 0
@@ -50,7 +50,7 @@ class WordSets:
             require_memory(expected, "holding these k-mers", "Give a size, such as 100000.")
         return cls(names, items, source.hasher)
 
-    def without(self, max_count: int | None = None, min_entropy: float = 0) -> "WordSets":
+    def without(self, max_count: int | None = None, min_entropy: float = 0) -> WordSets:
         """Less the k-mers that are too common in any item, and those of too few letters."""
         sets = self
         if max_count and self.items:
@@ -66,11 +66,11 @@ class WordSets:
             )
         return sets
 
-    def _keeping(self, is_kept: Callable[[Ints], Flags]) -> "WordSets":
+    def _keeping(self, is_kept: Callable[[Ints], Flags]) -> WordSets:
         kept = parallel_map(lambda words: words.take(is_kept(words.hashes)), self.items)
         return replace(self, items=list(kept))
 
-    def resampled(self, random: np.random.Generator) -> "WordSets":
+    def resampled(self, random: np.random.Generator) -> WordSets:
         items, weights = resampled(self.items, random)
         return replace(self, items=items, weights=weights)
 

@@ -70,14 +70,14 @@ class Source(NamedTuple):
     read: Callable[[Sample, int], tuple[Words, bool]]
 
     @classmethod
-    def of(cls, table: Table, options: Options) -> "Source":
+    def of(cls, table: Table, options: Options) -> Source:
         if "sequence" in table.columns or not (has_kmers(table) or "hash" in table.columns):
             return _from_sequences(table, options)
         if options.by == "sequence":
             raise OptionError(f"{table.label} holds k-mers, whose items are samples; leave by out.")
         return _from_kmers(table, options) if has_kmers(table) else _from_sketches(table, options)
 
-    def of_samples(self, samples: Sequence[Sample]) -> "Source":
+    def of_samples(self, samples: Sequence[Sample]) -> Source:
         return self._replace(items=replace(self.items, samples=list(samples)))
 
     def words(self, options: Options) -> Iterator[Words]:

@@ -103,7 +103,7 @@ def edit_distances(sequences: pa.Array) -> Floats:
     def measure(pairs: Ints) -> Array:
         return np.asarray(edit_distance(*(sequences.take(from_numbers(side)) for side in pairs.T)))
 
-    longest = lengths_of(as_text(sequences)).max()
+    longest = int(lengths_of(as_text(sequences)).max())
     return _measured(len(sequences), LETTERS_AT_A_TIME // longest + 1, measure)
 
 

@@ -39,26 +39,26 @@ class Words(NamedTuple):
     limit: int = NO_LIMIT
 
     @classmethod
-    def counted(cls, hashes: Ints, limit: int) -> "Words":
+    def counted(cls, hashes: Ints, limit: int) -> Words:
         """Sorts `hashes` in place."""
         hashes.sort()
         starts = run_starts(hashes)
         return cls(hashes[starts], np.diff(starts, append=len(hashes)), limit)
 
     @classmethod
-    def summed(cls, hashes: Ints, counts: Ints, order: Ints, limit: int = NO_LIMIT) -> "Words":
+    def summed(cls, hashes: Ints, counts: Ints, order: Ints, limit: int = NO_LIMIT) -> Words:
         """`order` sorts the hashes, which may repeat."""
         starts = run_starts(hashes := hashes[order])
         return cls(hashes[starts], np.add.reduceat(counts[order], starts), limit)
 
-    def take(self, chosen: Flags | slice) -> "Words":
+    def take(self, chosen: Flags | slice) -> Words:
         return Words(self.hashes[chosen], self.counts[chosen], self.limit)
 
-    def up_to(self, limit: int) -> "Words":
+    def up_to(self, limit: int) -> Words:
         kept = self.take(slice(np.searchsorted(self.hashes, limit, "right")))
         return kept._replace(limit=min(limit, self.limit))
 
-    def lowest(self, size: int) -> "Words":
+    def lowest(self, size: int) -> Words:
         if len(self.hashes) < size:
             return self
         if len(self.hashes) == size:
@@ -105,7 +105,7 @@ class Hasher(NamedTuple):
     seed: int
 
     @classmethod
-    def fitting(cls, survey: Survey, k: int | None, canonical: bool, seed: int) -> "Hasher":
+    def fitting(cls, survey: Survey, k: int | None, canonical: bool, seed: int) -> Hasher:
         """Without `k`, the shortest that unrelated items hardly share (Ondov et al. 2016)."""
         alphabet, length = survey
         if alphabet == "protein" and (k or 0) > LONGEST_PROTEIN_K:
@@ -182,4 +182,4 @@ def hash_ranges(items: list[Words], entries: int) -> Iterator[list[slice]]:
     cuts = marks[entries // step :: entries // step]
     places = [[0, *np.searchsorted(words.hashes, cuts), len(words.hashes)] for words in items]
     for starts, stops in itertools.pairwise(zip(*places, strict=True)):
-        yield list(map(slice, starts, stops))
+        yield list(map(slice, starts, stops, strict=True))

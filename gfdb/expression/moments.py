@@ -29,7 +29,7 @@ class Moments(NamedTuple):
         """By n - 1; NaN for fewer than two values."""
         return self.squares / np.where(self.sizes > 1, self.sizes - 1, np.nan)
 
-    def plus(self, other: "Moments") -> "Moments":
+    def plus(self, other: Moments) -> Moments:
         """Of both sets of values together (Chan, Golub and LeVeque)."""
         sizes, gaps = self.sizes + other.sizes, other.means - self.means
         share = other.sizes / np.maximum(sizes, 1)

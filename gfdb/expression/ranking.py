@@ -137,10 +137,11 @@ def _each_with_rest(
         sizes = np.array([one.sizes for one in moments], np.int64)
         sums, ties = rank_sums(sparse_rows(matrix.values), classes.codes, sizes, detected)
     nothing = Moments(*np.zeros((3, matrix.shape[1])))
-    before = itertools.accumulate(moments, Moments.plus, initial=nothing)
+    before = itertools.accumulate(moments[:-1], Moments.plus, initial=nothing)
     after = list(itertools.accumulate(moments[:0:-1], Moments.plus, initial=nothing))[::-1]
     all_detected = detected.sum(axis=0)
-    for code, (own, rest) in enumerate(zip(moments, map(Moments.plus, before, after), strict=True)):
+    others = map(Moments.plus, before, after, strict=True)
+    for code, (own, rest) in enumerate(zip(moments, others, strict=True)):
         mean, other_mean = (np.where(one.sizes, one.means, np.nan) for one in (own, rest))
         if method == "wilcoxon":
             statistics, effects, p_values = wilcoxon(sums[code], ties, own.sizes, rest.sizes)

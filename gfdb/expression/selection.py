@@ -233,7 +233,7 @@ def _held_out(
         codes = predicted.argmax(axis=1) if predicted.shape[1] > 1 else 1 * (predicted[:, 0] > 0.5)
         truth, guesses = (classes.names.take(from_numbers(own)) for own in (classes.codes, codes))
         metric, score = "accuracy", np.mean(codes == classes.codes)
-        chance = classes.sizes.max() / len(codes)
+        chance = int(classes.sizes.max()) / len(codes)
     else:
         numbers = column.numbers()
         truth, guesses = from_numbers(numbers), from_numbers(predicted[:, 0])

@@ -128,7 +128,7 @@ def _of_shared_samples(
     if others and not (intersect and len(shared)):
         remedy = "Rename them" + ", or set intersect to drop them" * bool(len(shared))
         raise TableError(f"some samples are not in every layer: {'; '.join(others)}. {remedy}.")
-    return list(map(Matrix.take, matrices, are_shared)) if others else matrices
+    return list(map(Matrix.take, matrices, are_shared, strict=True)) if others else matrices
 
 
 def _scaled(matrix: Matrix, method: str) -> Matrix:

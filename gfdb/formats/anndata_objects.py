@@ -35,7 +35,8 @@ def imported_anndata() -> Iterator[Any]:
 def from_anndata(data: Any, label: str, layer: str = "X") -> FileMatrix:
     from scipy.sparse import csr_array, issparse
 
-    layers = {"X": data.X, **data.layers, "raw": data.raw and data.raw.X}
+    named = {name: values for name, values in data.layers.items() if name}  # X is among them
+    layers = {"X": data.X, **named, "raw": data.raw and data.raw.X}
     if (values := layers.get(layer)) is None:
         known = listing(name for name, values in layers.items() if values is not None)
         raise OptionError(f"{label} has no layer {layer}, only: {known or 'none'}.")

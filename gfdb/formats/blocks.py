@@ -36,7 +36,7 @@ class Block(NamedTuple):
     def records(self) -> int:
         return int(self.spans.shape[1])
 
-    def part(self, start: int, stop: int | None = None, step: int = 1) -> "Block":
+    def part(self, start: int, stop: int | None = None, step: int = 1) -> Block:
         return self._replace(spans=self.spans[:, start:stop:step])
 
     def name(self, record: int) -> str:

@@ -8,19 +8,16 @@ import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from gfdb.core.executor import thread_limit
 from gfdb.formats.files import file_size
-
-Source = TypeVar("Source")
 
 MOST_CUTS = 8  # of a file; with more, reading up to the last one takes all the time
 BLOCKS_JUDGED = 16
 WHOLE = range(sys.maxsize)
 
 
-def runs(
+def runs[Source](
     sources: Sequence[Source], sizes: Sequence[int], count: int, length: Callable[[Source], int]
 ) -> Iterator[tuple[Source, range]]:
     """About `count` in all. They cover each source, however far off its `length` may be."""

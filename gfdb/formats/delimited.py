@@ -55,7 +55,7 @@ def readable(batch: pa.RecordBatch) -> pa.RecordBatch:
         return evaluate("value::VARCHAR", {"value": values})
 
     names = batch.schema.names
-    return pa.record_batch(list(map(column, names, batch.columns)), names)
+    return pa.record_batch(list(map(column, names, batch.columns, strict=True)), names)
 
 
 def encode_rows(batch: pa.RecordBatch, separator: str, defuse: bool = False) -> bytes:

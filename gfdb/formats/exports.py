@@ -46,7 +46,7 @@ class Staged(NamedTuple):
     lists: Beside | None = None
     indexes: Beside | None = None
 
-    def with_files(self, moved: Callable[[Path], Path]) -> "Staged":
+    def with_files(self, moved: Callable[[Path], Path]) -> Staged:
         lists, indexes = (
             {place: file and moved(file) for place, file in (beside or {}).items()}
             for beside in (self.lists, self.indexes)

@@ -152,7 +152,7 @@ def opened(path: Path, is_loaded: bool = False) -> Iterator[tuple[BinaryIO, Bina
             xopen(raw, "rb", threads=0) as stream,
         ):
             yield bounded(stream, raw, shown(path), is_loaded), raw
-    except (GfdbError, MemoryError):
+    except GfdbError, MemoryError:
         raise
     except EOFError:
         raise FormatError(

@@ -84,7 +84,7 @@ def gfa_tables(files: list[Path], label: str) -> Unitigs:
 
 
 def _read_all(files: list[Path]) -> list[pa.Table]:
-    parts = map(_read, files, sample_names(files))
+    parts = map(_read, files, sample_names(files), strict=True)
     return [pa.concat_tables(own) for own in zip(*parts, strict=True)]
 
 

@@ -52,7 +52,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with on_disk(path) as local, h5py.File(local, "r", rdcc_nbytes=0) as file:
             _check_claims(file, shown(path))
             yield file
-    except (GfdbError, MemoryError):
+    except GfdbError, MemoryError:
         raise
     except Exception as error:  # h5py and anndata raise whatever a damaged file leads to
         raise FormatError(

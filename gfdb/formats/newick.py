@@ -168,7 +168,7 @@ def newick_text(table: Table) -> Iterator[bytes]:
 def _pieces(tree: Tree) -> Iterator[str]:
     parents, is_leaf = tree.parents.tolist(), tree.is_leaf.tolist()
     values = tree.names.to_pylist(), tree.lengths.tolist(), tree.supports.tolist()
-    labels = list(map(_label, *values, is_leaf))
+    labels = list(map(_label, *values, is_leaf, strict=True))
     for node, next_parent in enumerate([*parents[1:], -1]):
         if not is_leaf[node]:
             yield "("

@@ -1,4 +1,8 @@
-"""SAM and BAM as a header and blocks of BAM records."""
+"""SAM and BAM as a header and blocks of BAM records.
+
+Everything passes through BAM records: one kernel makes them from lines of SAM, and others make
+columns from them. Export joins the columns into lines, which that first kernel checks and packs.
+"""
 
 import contextlib
 import itertools

@@ -91,7 +91,7 @@ class Target(NamedTuple):
         """The paths that any values of the columns could have made."""
         return matching(as_path("*".join(map(glob.escape, _FIELD.split(str(self.path))[::2]))))
 
-    def beside(self, result: str) -> "Target":
+    def beside(self, result: str) -> Target:
         """Where a further result goes: `pca.parquet` gives `pca_loadings.parquet`."""
         name = self.path.name
         base = stem(self.path) if format_by_suffix(self.path) else name

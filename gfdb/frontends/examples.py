@@ -17,7 +17,7 @@ class Example(NamedTuple):
     named: dict[str, Any]
 
     @classmethod
-    def of(cls, declaration: Declaration) -> "Example":
+    def of(cls, declaration: Declaration) -> Example:
         call = ast.parse(declaration.example, mode="eval").body
         assert isinstance(call, ast.Call)
 

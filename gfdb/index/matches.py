@@ -47,7 +47,7 @@ class Suffixes(NamedTuple):
     turn: int  # where its other strand starts
 
     @classmethod
-    def of(cls, first: Bytes, second: Bytes, turned: Bytes) -> "Suffixes":
+    def of(cls, first: Bytes, second: Bytes, turned: Bytes) -> Suffixes:
         """`turned` is given on the forward strand."""
         text = read_only(np.concatenate([first, second, other_strand(turned)]))
         order = sort_suffixes(text)
@@ -80,10 +80,10 @@ class Matches(NamedTuple):
     target_places: Ints
     lengths: Ints
 
-    def take(self, rows: Array | slice) -> "Matches":
+    def take(self, rows: Array | slice) -> Matches:
         return take_rows(self, rows)
 
-    def in_order(self) -> "Matches":
+    def in_order(self) -> Matches:
         return self.take(np.lexsort(self[::-1]))
 
     def columns(self, queries: Collection, targets: Collection) -> list[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gfdb.core.columns import read_only
 from gfdb.core.errors import TableError
-from gfdb.core.executor import Result, parallel_map, thread_count
+from gfdb.core.executor import parallel_map, thread_count
 from gfdb.core.memory import MEGABYTE, default_budget
 from gfdb.kernels.arrays import Array, Bytes
 from gfdb.kernels.index import induced_sorting, prefixes
@@ -114,7 +114,7 @@ def scattered(values: Array, places: Array, size: int) -> Array:
     return result
 
 
-def _in_parts(work: Callable[[int, int], Result], count: int) -> list[Result]:
+def _in_parts[Result](work: Callable[[int, int], Result], count: int) -> list[Result]:
     if count < LEAST_SHARED_OUT:
         return [work(0, count)]
     cuts = [count * part // thread_count() for part in range(thread_count() + 1)]

@@ -10,14 +10,12 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import caching, codegen, compiler, event
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic as numba_intrinsic
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KERNELS = Path(__file__).parent
 _IMPORT = re.compile(r"^from gfdb\.kernels\.([\w.]+) import", re.MULTILINE)
@@ -30,7 +28,7 @@ class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
         return str(_cache_root() / _fingerprint(Path(self._py_file)))
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], source: str) -> "_Locator":
+    def from_function(cls, function: Callable[..., Any], source: str) -> _Locator:
         return cls(function, source)
 
 
@@ -65,19 +63,19 @@ class _StepCompiler(compiler.Compiler):  # type: ignore[misc]
         return super().compile_extra(function)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile an entry point on its first call. It runs without the GIL, and is cached."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Declare a step of a kernel. It counts no references, so it cannot make or return arrays."""
     return cast(Function, _step(function, forceinline=True))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inline`, for a step so long that copies of it would only slow the compiler."""
     return cast(Function, _step(function, forceinline=False))
 
@@ -115,7 +113,7 @@ def _cache_root() -> Path:
         root = Path(numba.config.CACHE_DIR or home) / "gfdb"
         root.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=root).close()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         root = Path(tempfile.mkdtemp(prefix="gfdb-kernels-"))
         atexit.register(shutil.rmtree, root, ignore_errors=True)
     return root

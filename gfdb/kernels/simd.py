@@ -33,7 +33,7 @@ class Vector(Register):
         self.llvm = ir.VectorType(lane, lanes)
 
     @classmethod
-    def fitting(cls, array: Any) -> "Vector":
+    def fitting(cls, array: Any) -> Vector:
         return cls(array.dtype, VECTOR_BYTES * 8 // array.dtype.bitwidth)
 
     @property

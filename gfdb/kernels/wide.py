@@ -35,7 +35,7 @@ class Wide(Register):
         self.words, self.llvm = words, ir.IntType(64 * words)
 
     @classmethod
-    def keying(cls, rows: Any) -> "Wide":
+    def keying(cls, rows: Any) -> Wide:
         return cls(rows.dtype.typeof("key").shape[0])
 
     @property

@@ -1,4 +1,11 @@
-"""Counting k-mers: bin super-k-mers, tally each bin, and sort what was counted."""
+"""Counting k-mers.
+
+1. Text is cut into super-k-mers, runs of k-mers with one minimizer, and put in 4,096 bins.
+2. In each bin, equal super-k-mers are merged, and their k-mers tallied in a table in the cache.
+3. The distinct k-mers are split by prefix and radix-sorted.
+
+Both hand-overs go through `Partitions`, which spills. Up to k = 9, an array is indexed directly.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -175,7 +182,7 @@ def _tally(bins: Partitions, counting: Counting) -> Partitions:
         found, bounds = bins.take(some)
         merged = scratch("superkmers", len(found), key_dtype(2 * key_words(k), counted=True))
         bounds, kmers = merge_superkmers(found, bounds, k, merged)
-        counted = scratch("kmers", kmers.sum(), prefixes.dtype)
+        counted = scratch("kmers", int(kmers.sum()), prefixes.dtype)
         used = count_bins(merged, bounds, kmers, k, canonical, min_count, counted)
         grouped = empty(used, prefixes.dtype)
         offsets = partition_by_digit(counted[:used], grouped, 2 * k - PREFIX_BITS, PREFIX_BITS)

@@ -59,7 +59,7 @@ class Piece(NamedTuple):
 def is_long(piece: Piece) -> bool:
     """Whether most bases are in long, single reads."""
     lengths = piece.lengths
-    return not piece.has_mate.any() and 2 * lengths[lengths > LONG_READ].sum() > lengths.sum()
+    return bool(not piece.has_mate.any() and 2 * lengths[lengths > LONG_READ].sum() > lengths.sum())
 
 
 def with_reads_columns(reads: Table) -> Table:

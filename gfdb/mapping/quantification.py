@@ -43,7 +43,7 @@ class Classes(NamedTuple):
     sizes: Floats  # and of fragments
 
     @classmethod
-    def merged(cls, parts: list["Classes"]) -> "Classes":
+    def merged(cls, parts: list[Classes]) -> Classes:
         """Equal classes are told by a 64-bit hash."""
         entries, widths, sizes = map(np.concatenate, zip(*parts, strict=True))
         offsets, hashes = offsets_of(widths), entries.view(np.uint64) + np.uint64(1)

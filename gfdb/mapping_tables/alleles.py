@@ -24,7 +24,7 @@ class Alleles(NamedTuple):
     depths: Ints
     weights: Floats  # the Phred-scaled chance that all those reads are wrong
 
-    def take(self, rows: Array) -> "Alleles":
+    def take(self, rows: Array) -> Alleles:
         return take_rows(self, rows)
 
 

@@ -5,7 +5,7 @@ into windows and added up there.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,8 +35,6 @@ from gfdb.mapping_tables.rows import (
 from gfdb.mapping_tables.shuffle import ByFragment, ByWindow
 from gfdb.store.samples import for_each_sample
 from gfdb.store.spill import rereadable
-
-Result = TypeVar("Result")
 
 EVENT = np.dtype([KEY])
 PLACE_COLUMNS = ("flag", "chrom", "start")
@@ -69,7 +67,7 @@ class Pile:
         self._events = ByWindow(EVENT, genome.size, POSITION_SHIFT)
         self._clips = self._find_overlaps() if filters.merge_mates else None
 
-    def depths(self, work: Callable[[range, Array], Result]) -> Iterator[Result]:
+    def depths[Result](self, work: Callable[[range, Array], Result]) -> Iterator[Result]:
         """Give `work` each window's places and depths, in order."""
 
         def add(numbered_batch: tuple[int, pa.RecordBatch]) -> None:
@@ -82,7 +80,9 @@ class Pile:
         for_each(add, numbered(self._rows, [*self._place_columns, "cigar"]))
         return parallel_map(lambda span: work(span, self._tally(span, 1)[0, :-1]), self._windows)
 
-    def bases(self, work: Callable[[Window], Result], with_indels: bool) -> Iterator[Result]:
+    def bases[Result](
+        self, work: Callable[[Window], Result], with_indels: bool
+    ) -> Iterator[Result]:
         """Give `work` each window's counts of all channels, in order."""
         reference = self._painted() if self.genome.letters is None else self.genome.letters
         indels, least = ByWindow(INDEL, self.genome.size), self._filters.min_base_quality or 0

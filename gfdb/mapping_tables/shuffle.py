@@ -1,7 +1,7 @@
 """Brings small records together by fragment or by position, spilling what does not fit."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.mapping_tables.fragments import group_by_key
 from gfdb.kernels.sorting import partition_by_digit
 from gfdb.store.partitions import Partitions
-
-Result = TypeVar("Result")
 
 MOST_HELD_BYTES = 384 * MEGABYTE
 FRAGMENT_BITS = 10
@@ -41,7 +39,7 @@ class ByFragment(_Shuffle):
     def __init__(self, dtype: Any) -> None:
         super().__init__(dtype, 64 - FRAGMENT_BITS, FRAGMENT_BITS)
 
-    def map(self, work: Callable[[Array, Ints], Result]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[Array, Ints], Result]) -> Iterator[Result]:
         """Give `work` some whole fragments at a time: their records, and each one's offset."""
 
         def step(partitions: range) -> Result:

@@ -1,7 +1,7 @@
 """Triangles, path lengths and betweenness of one graph, on all threads."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from gfdb.kernels.arrays import Floats, Ints
 from gfdb.kernels.network.paths import SOURCES_PER_WORD, Search, Totals, count_steps, measure_paths
 from gfdb.kernels.network.triangles import count_triangles
 from gfdb.kernels.sparse import SparseRows
-
-Result = TypeVar("Result")
 
 MOST_BLOCKS = 512  # each costs a pass over the nodes
 
@@ -88,7 +86,9 @@ def new_search(graph: Graph, is_weighted: bool) -> Search:
     )
 
 
-def _by_blocks(work: Callable[[Ints], Result], sources: Ints, least: int) -> Iterator[Result]:
+def _by_blocks[Result](
+    work: Callable[[Ints], Result], sources: Ints, least: int
+) -> Iterator[Result]:
     """The blocks do not depend on the threads, so neither does the rounding of their sum."""
     step = least * (len(sources) // (least * MOST_BLOCKS) + 1)
     blocks = [read_only(sources[start : start + step]) for start in range(0, len(sources), step)]
@@ -117,9 +117,10 @@ def path_lengths(graph: Graph, is_weighted: bool, sources: Ints) -> PathLengths:
 
     if is_weighted:
         totals = path_totals(graph, True, sources)
-        joined, total, longest = totals.reached.sum(), totals.lengths.sum(), totals.farthest.max()
+        figures: Any = totals.reached.sum(), totals.lengths.sum(), totals.farthest.max()
     else:
         pairs = sum(_by_blocks(count, sources, 2 * SOURCES_PER_WORD), np.zeros(len(graph)))
         steps = np.flatnonzero(pairs)
-        joined, total, longest = pairs[1:].sum(), steps @ pairs[steps], steps.max(initial=0)
-    return PathLengths(total / joined, float(longest)) if joined else PathLengths(np.nan, np.nan)
+        figures = pairs[1:].sum(), steps @ pairs[steps], steps.max(initial=0)
+    joined, total, longest = map(float, figures)
+    return PathLengths(total / joined, longest) if joined else PathLengths(np.nan, np.nan)

@@ -78,7 +78,7 @@ class Networks:
         def batches() -> Batches:
             for network in self.all:
                 for values in work(network):
-                    arrays = list(map(_column, values, columns.values()))
+                    arrays = list(map(_column, values, columns.values(), strict=True))
                     if network.sample is not None:
                         arrays.insert(0, repeated(network.sample, len(arrays[0])))
                     yield pa.record_batch(arrays, schema.names)

@@ -1,7 +1,7 @@
 """Figures for each node, and for a whole network."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, SupportsFloat
 
 import numpy as np
 
@@ -135,8 +135,8 @@ def network_stats(
     return Networks(edges, directed, length).summary(NETWORK_COLUMNS, row)
 
 
-def _ratio(top: float, bottom: float) -> float:
-    return top / bottom if bottom else np.nan
+def _ratio(top: SupportsFloat, bottom: SupportsFloat) -> float:
+    return float(top) / float(bottom) if bottom else np.nan
 
 
 def _density(graph: Graph) -> float:

@@ -57,7 +57,7 @@ def _is_thin(values: Any) -> bool:
     )
 
 
-def centered(values: Any, centers: Floats) -> "Shifted":
+def centered(values: Any, centers: Floats) -> Shifted:
     return Shifted(values, np.ones((values.shape[0], 1)), centers[:, None])
 
 
@@ -88,7 +88,7 @@ class Shifted:
         rows = sparse_rows(self.values)
         return rows._replace(columns=rows.columns.view(np.uint32))
 
-    def transposed(self) -> "Shifted":
+    def transposed(self) -> Shifted:
         turned = self.values.T if isinstance(self.values, np.ndarray) else self.values.T.tocsr()
         return Shifted(turned, self.across, self.down)
 
@@ -99,7 +99,7 @@ class Shifted:
         product: Floats = values @ factor - down @ (across.T @ factor)
         return product
 
-    def weighted(self, columns: Floats, rows: Floats | None = None) -> "Shifted":
+    def weighted(self, columns: Floats, rows: Floats | None = None) -> Shifted:
         """With each column, and perhaps each row, multiplied by its weight."""
         values, down = self.values, self.down if rows is None else self.down * rows[:, None]
         if rows is None and (columns == 1).all():
@@ -114,7 +114,7 @@ class Shifted:
             values = with_entries(values, entries)
         return Shifted(values, down, self.across * columns[:, None])
 
-    def regressed(self, basis: Floats) -> tuple[Floats, "Shifted"]:
+    def regressed(self, basis: Floats) -> tuple[Floats, Shifted]:
         """Each column's coefficients on an orthonormal basis, as a row; and the residuals."""
         fit = self.times_unfilled(basis, turned=True)
         return fit, Shifted(

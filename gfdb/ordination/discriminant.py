@@ -121,6 +121,6 @@ def _ledoit_wolf(within: Shifted, upper: Floats) -> float:
     """The correlations' sampling error, as a share of their distance from none."""
     lengths, spreads = within.squares()
     squares = 2 * np.vdot(upper, upper) - upper.diagonal() @ upper.diagonal()
-    distance = squares - lengths.sum() ** 2 / max(np.count_nonzero(spreads), 1)
+    distance = squares - lengths.sum() ** 2 / max(int(np.count_nonzero(spreads)), 1)
     error = lengths @ lengths - squares / len(lengths)
     return float(error / distance) if NEGLIGIBLE * squares < error < distance else 1.0

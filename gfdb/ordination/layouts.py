@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     components: int
 
     @classmethod
-    def of(cls, graph: Any, start: Floats) -> "Layout":
+    def of(cls, graph: Any, start: Floats) -> Layout:
         """From a symmetric `csr_array` of float32."""
         (count, components), degrees = start.shape, np.diff(graph.indptr)
         # Neighbours lie near each other in memory, and a block's points have about as many links.

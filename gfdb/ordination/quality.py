@@ -68,7 +68,7 @@ def embedding_quality(
         wanted = np.take_along_axis(block, nearest[some], axis=1)
         block[np.arange(len(some)), some] = -1
         block.sort(axis=1)
-        return np.array([*map(np.searchsorted, block, wanted)]), moments
+        return np.array([*map(np.searchsorted, block, wanted, strict=True)]), moments
 
     height = min(STRIP_ROWS, BLOCK_CELLS // count + 4)
     parts = list(parallel_map(score, np.array_split(scored, len(scored) // height + 1)))

@@ -50,7 +50,7 @@ class Characters:
     @classmethod
     def of(
         cls, alignment: MultipleAlignment, gaps: Gap | None, costs: Table | None = None
-    ) -> "Characters":
+    ) -> Characters:
         if costs is None:
             return cls(alignment, gaps == "state")
         pairs = letter_pairs(costs, "cost", f"cost from 0 to {LARGEST_COST:g}, or inf,", _is_cost)

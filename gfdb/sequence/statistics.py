@@ -129,7 +129,7 @@ def _tally_positions(batch: pa.RecordBatch, by_mate: dict[int, Array]) -> None:
     for mate in np.unique(mates).tolist():
         rows = np.flatnonzero(mates == mate)
         counts = by_mate.setdefault(mate, np.zeros((0, qualities.SCORES), np.uint32))
-        if (growth := lengths_of(text)[rows].max() - len(counts)) > 0:
+        if (growth := int(lengths_of(text)[rows].max()) - len(counts)) > 0:
             counts = by_mate[mate] = np.pad(counts, ((0, growth), (0, 0)))
         qualities.tally_positions(text, rows, counts)
 

@@ -78,7 +78,7 @@ def read_footer(entries: Mapping[bytes, bytes] | None, path: str) -> Footer:
             provenance,
             {sample: header for header, samples in headers.items() for sample in samples},
         )
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except KeyError, TypeError, ValueError, RecursionError:
         raise StoreError(f"{path} has a damaged footer; write the table again.") from None
 
 

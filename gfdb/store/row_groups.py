@@ -2,18 +2,18 @@
 
 pyarrow encodes the values. The pages are compressed and checksummed here: on shotgun reads,
 zstd's entropy coder alone is three times as fast as level 1, and smaller, and pyarrow cannot ask
-for that.
+for that. A trial on each column of bases or qualities picks between it and match finding.
 """
 
 import functools
 import threading
 from collections.abc import Callable, Iterator
+from compression import zstd
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from backports import zstd
 from zlib_ng import zlib_ng
 
 from gfdb.core.columns import from_numbers, is_constant

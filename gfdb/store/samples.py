@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,6 @@ from gfdb.core.schemas import TEXT
 from gfdb.core.table import DEFAULT_SAMPLE, Sample, Table
 from gfdb.store.spill import Shelf, Stored, rereadable, shelved
 
-Result = TypeVar("Result")
 Key = tuple[Any, ...]
 
 SMALL_SAMPLE_BYTES = 8 * MEGABYTE  # below this, one thread per sample beats sharing each out
@@ -123,7 +122,7 @@ def check_unique(
         )
 
 
-def for_each_sample(
+def for_each_sample[Result](
     work: Callable[[Sample], Iterable[Result]], samples: Sequence[Sample], doing: str
 ) -> Iterator[Result]:
     """Chain each sample's results. Small samples run side by side, large ones on all threads."""

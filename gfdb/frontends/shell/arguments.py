@@ -97,7 +97,7 @@ class Parser(argparse.ArgumentParser):
         )
 
 
-def open_databases(given: Sequence[str]) -> dict[str, "TableFolder"]:
+def open_databases(given: Sequence[str]) -> dict[str, TableFolder]:
     from gfdb.store.database import TableFolder
 
     folders = {}
@@ -111,7 +111,7 @@ def open_databases(given: Sequence[str]) -> dict[str, "TableFolder"]:
     return folders
 
 
-def find_stored(word: str, folders: dict[str, "TableFolder"]) -> str:
+def find_stored(word: str, folders: dict[str, TableFolder]) -> str:
     """The path of the table that a word names in one of the databases; otherwise the word."""
     schema, _, name = word.partition(".")
     if schema.lower() in folders and name and not Path(word).exists():

@@ -251,7 +251,7 @@ class Rewriter:
             nodes = self._rewrite(nodes, scope)  # so that a second try runs no call again
             try:
                 return self.value(nodes, scope)
-            except (duckdb.BinderException, duckdb.CatalogException):
+            except duckdb.BinderException, duckdb.CatalogException:
                 if not name or len(rest) != 1:  # otherwise perhaps one of DuckDB's table functions
                     raise
         table = rereadable(self.table([Node("FROM", "keyword"), *nodes], scope))

@@ -37,7 +37,7 @@ _FROM = Node("FROM", "keyword")
 
 @dataclass(frozen=True)
 class Statement:
-    session: "Session"
+    session: Session
     rewriter: Rewriter
     nodes: Nodes
     is_last: bool

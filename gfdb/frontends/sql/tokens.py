@@ -21,7 +21,7 @@ class Node:
     text: str
     kind: str  # a name from duckdb.token_type, `parameter` or `group`
     after: str = " "
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
 
     @property
     def word(self) -> str:

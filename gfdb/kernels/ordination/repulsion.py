@@ -34,11 +34,11 @@ class Tree(NamedTuple):
     groups: Array  # int32: the largest nodes of at most `GROUP` points
 
     @classmethod
-    def with_room(cls, count: int) -> "Tree":
+    def with_room(cls, count: int) -> Tree:
         axes, order = np.zeros((3, count + LANES), np.float32), np.arange(count, dtype=np.int32)
         return cls(np.empty(2 * count, NODE), order, axes, np.empty_like(order))
 
-    def grown(self, positions: Array) -> "Tree":
+    def grown(self, positions: Array) -> Tree:
         """A tree in this room, whose boxes are yet to be fitted."""
         nodes, groups = _grow(self, positions, np.empty_like(self.order))
         return self._replace(nodes=self.nodes[:nodes], groups=self.groups[:groups])
