@@ -1,9 +1,5 @@
-"""Time and peak memory from 1 GB to 10 GB of FASTQ under a cap of 2 GB, with the same answers.
+"""Time and peak memory from 1 GB to 10 GB of FASTQ under a cap of 2 GB, with the same answers."""
 
-`python -m benchmarks.out_of_core --repeats 3` repeats the large runs too.
-"""
-
-import argparse
 import contextlib
 import os
 import shlex
@@ -82,22 +78,21 @@ JOBS = [
 KEPT = "reads", "mappings"  # for later jobs
 
 
-def rows(repeats: int = 1) -> Iterator[str]:
-    small, large = _measure(1, REPEATS), _measure(10, repeats)
-    for job, one, ten in zip(JOBS, list(small), large, strict=True):
+def rows() -> Iterator[str]:
+    for job, one, ten in zip(JOBS, list(_measure(1)), _measure(10), strict=True):
         figures = [f"{m.seconds:.3g} s, {m.megabytes:,.0f} MB" for m in (ten, one)]
         growth = ten.seconds / one.seconds
         result = f"{growth:.1f} times", f"{MOST_GROWTH} times", growth <= MOST_GROWTH
         yield row(f"{job.title}, 10 GB", figures[0], "1 GB", figures[1], *result)
 
 
-def _measure(gigabytes: int, repeats: int) -> Iterator[Measured]:
+def _measure(gigabytes: int) -> Iterator[Measured]:
     folder = made(f"out-of-core-{gigabytes}", partial(_simulate, gigabytes=gigabytes))
     (results := remove(folder / "results")).mkdir()
     try:
         for job in JOBS:
             expected = _uncapped_digest(job, results)
-            runs = [_watch(job, results, CAP_MEGABYTES) for _ in range(repeats)]
+            runs = [_watch(job, results, CAP_MEGABYTES) for _ in range(REPEATS)]
             assert _digest(job, results) == expected, f"{job.title} differs under the cap"
             if job.output not in KEPT:
                 remove(results / job.output)
@@ -162,10 +157,3 @@ def _digest(job: Job, results: Path) -> str:
         while data := file.read(1 << 20):
             checksum, size = zlib_ng.crc32(data, checksum), size + len(data)
     return str((size, checksum))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=1, help="of each job at 10 GB")
-    for line in rows(parser.parse_args().repeats):
-        print(line, flush=True)
