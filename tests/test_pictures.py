@@ -234,6 +234,13 @@ def test_modules_against_traits():
     np.testing.assert_allclose(drawn[:, 0], expected, atol=1e-6)
 
 
+def test_traits_of_a_wide_table_whose_heading_does_not_say_what_its_rows_are(tmp_path):
+    (modules := tmp_path / "modules.tsv").write_text("Mice\tME1\tME2\na\t1\t3\nb\t2\t2\nc\t3\t1\n")
+    weights = pl.DataFrame({"Mice": ["a", "b", "c"], "weight": [1.5, 2.5, 3.5]})
+    down, _, drawn = cells_of(gfdb.plot(modules, traits=weights, rows="samples"))
+    assert (down, drawn[:, 0].round(6).tolist()) == (["ME1", "ME2"], [1, -1])
+
+
 def points_of(axes):
     return {frozenset(map(tuple, line.get_xydata())) for line in axes.lines}
 
@@ -276,7 +283,7 @@ def test_scree_and_loadings():
     _, singular, directions = np.linalg.svd(values - values.mean(axis=0))
     bars = gfdb.plot("study/counts", kind="scree").axes[0].patches
     shares = 100 * singular**2 / (singular**2).sum()
-    np.testing.assert_allclose([bar.get_height() for bar in bars], shares[: len(bars)], atol=1e-6)
+    np.testing.assert_allclose([bar.get_height() for bar in bars], shares[:20], atol=1e-6)
     axes = gfdb.plot(gfdb.pca("study/counts"), kind="loadings", axes=[2], top=5).axes[0]
     names = texts(axes.get_yticklabels())
     assert set(names) == {genes[at] for at in np.argsort(-abs(directions[1]))[:5]}

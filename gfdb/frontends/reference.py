@@ -57,14 +57,14 @@ def _operations_page() -> Iterator[str]:
 
 
 def _parameter_row(parameter: Parameter) -> str:
-    default = "required" if parameter.default is REQUIRED else f"`{parameter.default!r}`"
+    values = parameter.default if isinstance(parameter.default, tuple) else [parameter.default]
+    default = ", ".join(f"`{value!r}`" for value in values if value is not None)
     limits = [f"{mark}".capitalize() for mark in parameter.marks if isinstance(mark, Within)]
     if parameter.choices:
         limits = [f"One of {', '.join(f'`{choice}`' for choice in parameter.choices)}"]
     meaning = " ".join([parameter.about, *(f"{limit}." for limit in limits)])
-    return (
-        f"| `{parameter.name}` | {'' if parameter.default in (None, ()) else default} | {meaning} |"
-    )
+    default = "required" if parameter.default is REQUIRED else default
+    return f"| `{parameter.name}` | {default} | {meaning} |"
 
 
 def _schemas_page() -> Iterator[str]:

@@ -20,7 +20,7 @@ from gfdb.pictures.rows import Rows
 
 MOST_NAMED_ITEMS = 40
 USUAL_PAIRED_AXES, MOST_AXES = 4, 8
-USUAL_LOADINGS = 15
+USUAL_LOADINGS, SCREE_AXES = 15, 20
 
 
 class Cloud(NamedTuple):
@@ -30,14 +30,14 @@ class Cloud(NamedTuple):
     column: LabelColumn | None
 
 
-def _principal(table: Table, components: int | None) -> Any:
+def _principal(table: Table, components: int) -> Any:
     if is_distances(table):
         from gfdb.ordination.coordinates import pcoa
 
-        return pcoa(table, components=components or 2)
+        return pcoa(table, components=components)
     from gfdb.ordination.principal import pca
 
-    return pca(table, components=components) if components else pca(table)
+    return pca(table, components=components)
 
 
 def _axis_names(table: Table, axes: Sequence[int] | None, usual: int) -> list[str]:
@@ -164,7 +164,7 @@ def pairs(
 
 def scree(figure: Figure, table: Table) -> None:
     if "explained" not in table.columns:
-        table = _principal(table, None).variance
+        table = _principal(table, SCREE_AXES).variance
     rows = Rows(table, "axis", "explained", "cumulative", "variance", "null_variance")
     order, panel = np.argsort(rows.complete("axis")), figure.subplots()
     numbers, shares = rows["axis"][order], 100 * rows["explained"][order]

@@ -149,17 +149,19 @@ def _clustered(
     figure.colorbar(image, ax=axes, label=title, shrink=min(2.5 / tall, 1), aspect=16, pad=0.02)
 
 
-def traits(figure: Figure, table: Table, *, traits: Table | None = None) -> None:
+def traits(
+    figure: Figure, table: Table, *, traits: Table | None = None, rows: matrices.Rows = None
+) -> None:
     if ("trait" in table.columns) != (traits is None):
         raise OptionError("give eigengenes with traits, or the result of module_traits without.")
     if traits:
         from gfdb.coexpression.modules import module_traits
 
-        table = module_traits(table, traits)
-    rows = Rows(table, "module", "trait", "correlation", "q_value")
-    (modules, down), (names, across) = (coded(rows.text(name)) for name in ("module", "trait"))
+        table = module_traits(table, traits, rows=rows)
+    found = Rows(table, "module", "trait", "correlation", "q_value")
+    (modules, down), (names, across) = (coded(found.text(name)) for name in ("module", "trait"))
     values = np.full((len(modules), len(names)), np.nan)
-    values[down, across] = correlations = rows["correlation"]
+    values[down, across] = correlations = found["correlation"]
     is_written = values.size <= MOST_WRITTEN_CELLS
     cell = (0.42, 0.24) if is_written else (style.NAME_INCHES,) * 2
     wide, tall = np.clip(np.multiply(cell, values.shape[::-1]), 2, 16)
@@ -172,7 +174,7 @@ def traits(figure: Figure, table: Table, *, traits: Table | None = None) -> None
     style.name_ticks(axes.yaxis, modules.to_pylist(), tall)
     style.name_ticks(axes.xaxis, names.to_pylist(), wide)
     if is_written:
-        is_sure = rows["q_value"] < 0.05 if "q_value" in rows else np.zeros(len(rows), bool)
+        is_sure = found["q_value"] < 0.05 if "q_value" in found else np.zeros(len(found), bool)
         for x, y, r, sure in zip(across, down, correlations, is_sure, strict=True):
             text = "" if np.isnan(r) else f"{r:.2f}{'*' * int(sure)}"
             color = "white" if abs(r) > 0.6 else style.INK

@@ -182,8 +182,8 @@ def write_names(
     # In typographic points, and on the small side, as the layout has yet to make room for a key.
     room = 0.9 * 72 * np.array(axes.bbox.size) / axes.figure.dpi
     places = (points - limits[:, 0]) / np.diff(limits)[:, 0] * room
-    box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5}
-    how: Any = {"textcoords": "offset points", "ha": "center", "va": "center", "bbox": box}
+    how: Any = {"textcoords": "offset points", "ha": "center", "va": "center"}
+    how["bbox"] = style.BACKING
     taken, written = np.empty((0, 4)), []
     for at, name in enumerate(names):
         half = np.array([2.4 * len(text := shown(name, 30)), 4])

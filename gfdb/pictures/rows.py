@@ -27,7 +27,7 @@ class Rows:
             raise TableError(f"{self.label} holds no rows to draw.")
 
     @classmethod
-    def selected(cls, sql: str, given: Table, may_be_empty: bool = False) -> "Rows":
+    def selected(cls, sql: str, given: Table, may_be_empty: bool = False) -> Rows:
         """The result of a query on the table `given`."""
         result = replace(query(sql, given=given), label=given.label)
         return cls(result, *result.columns, may_be_empty=may_be_empty)

@@ -37,7 +37,7 @@ class Ruler:
     def borders(self) -> Floats:
         return np.cumsum([0, *self.lengths.values()], dtype=np.float64)
 
-    def within(self, region: str | None) -> "Ruler":
+    def within(self, region: str | None) -> Ruler:
         """Only `chrom` or `chrom:start-stop`."""
         if region is None:
             return self

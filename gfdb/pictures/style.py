@@ -18,6 +18,7 @@ GREY, FAINT = "#B0B0B0", "#E2E2E2"
 # The counts share no factor with that of the colours, so that pairs are slow to repeat.
 MARKERS, DASHES = "os^DvPX", ("-", (0, (6, 1.2)), (0, (1.5, 1)))
 RISING, DIVERGING = "viridis", "RdBu_r"
+BACKING = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.5}  # of text over marks
 MOST_KEYS = 24  # in a legend
 MOST_VECTORS = 3000  # more marks than this become pixels, so that an SVG stays small
 NAME_INCHES = 0.14  # the room that a line of small text needs

@@ -51,6 +51,7 @@ def _levels(figure: Figure, table: Table) -> tuple[Tree, Floats, str]:
 def _write_supports(figure: Figure, axes: Axes, tree: Tree, nodes: Floats) -> None:
     supported = np.flatnonzero(~np.isnan(tree.supports) & ~tree.is_leaf)
     where: Any = {"textcoords": "offset points", "ha": "right", "va": "bottom"}
+    where["bbox"] = style.BACKING
     for node in supported:
         text = f"{tree.supports[node]:.3g}"
         written = axes.annotate(text, nodes[node], (-1.5, 1), size=6, color=style.RED, **where)
