@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import gfdb
 from tests.naive import write_fastq
 
 ROOT = Path(__file__).parents[1]
