@@ -1,12 +1,15 @@
 """Work on a real Dask cluster, against the same work done here."""
 
+import contextlib
 import os
 import pickle
 import shutil
 import signal
 import socket
+import weakref
 from pathlib import Path
 
+import cloudpickle
 import polars as pl
 import pysam
 import pytest
@@ -14,7 +17,7 @@ from distributed import Client, LocalCluster
 from xopen import xopen
 
 import gfdb
-from gfdb.assembly import read_runs
+from gfdb.assembly import assembler, fragment_paths, read_runs
 from gfdb.core import tasks, workers
 from gfdb.formats import blocks
 from gfdb.formats.inputs import open_paths
@@ -262,6 +265,39 @@ def test_a_scheduler_that_is_not_there(study, client, shell, monkeypatch):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         assert "cannot reach" in shell("sketch", "genome.fa", "--scheduler", address).err
     assert "must be an address" in shell("sketch", "genome.fa", "--scheduler", "yes").err
+
+
+def test_tasks_share_a_value_while_any_has_it():
+    class Index:
+        pass
+
+    for is_kept in True, False:
+        sent = cloudpickle.dumps(tasks.once(Index, is_kept))
+        first, second = pickle.loads(sent), pickle.loads(sent)
+        index = weakref.ref(first())
+        assert second() is index()
+        del first, second
+        assert (index() is not None) == is_kept
+    tasks.forget()
+
+
+def test_the_worker_that_holds_a_graph_is_killed(study, client, small_cuts):
+    def die_before_the_last_pass(mark):
+        def follow(*arguments):
+            with contextlib.suppress(FileExistsError):
+                mark.touch(exist_ok=False)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return fragment_paths.fragment_paths(*arguments)
+
+        assembler.fragment_paths = follow
+
+    gfdb.simulate_reads("genome.fa", depth=30, out="one")
+    client.run(die_before_the_last_pass, Path("died").absolute())
+    assert gfdb.assemble("one", scheduler=client).equals(gfdb.assemble("one"))
+    assert Path("died").exists()
+    client.wait_for_workers(2)
+    client.run(lambda: setattr(assembler, "fragment_paths", fragment_paths.fragment_paths))
+    client.run(os.chdir, "/")
 
 
 def test_a_worker_is_killed_part_way(study, client, shell):

@@ -30,7 +30,7 @@ from gfdb.kernels.arrays import Ints
 from gfdb.kmer_tables.counting import Counted, Counting, count_sequences
 from gfdb.store.fragments import KEY, in_pair_order
 from gfdb.store.samples import for_each_sample, samples_of
-from gfdb.store.spread import Task, by_sample, cut_up, led_by_a_worker, shared_samples
+from gfdb.store.spread import Task, by_sample, cut_up, required_workers, shared_samples
 
 Ks = Annotated[Sequence[int], Within(2, LONGEST_K)]
 
@@ -105,7 +105,7 @@ def assemble(
         """One worker holds the graph, and all follow reads through it."""
         whole, cuts = cut_up(sample, tasks, in_pair_order)
         shares = [once(partial(kept_for_rounds, cut)) for cut in cuts]
-        return [led_by_a_worker(CONTIGS, partial(assemble_sample, whole, shares)).batches]
+        return [required_workers().leading(partial(assemble_sample, whole, shares))]
 
     reads = reads.require("reads", "sequence")
     columns = [name for name in ("sequence", *KEY) if name in reads.columns]

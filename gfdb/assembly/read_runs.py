@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from gfdb.core.columns import as_text, from_numbers, from_text, read_only, slice
 from gfdb.core.executor import parallel_map
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, Table
+from gfdb.core.tasks import once
 from gfdb.core.workers import current_workers
 from gfdb.index.alphabets import BASES_OR_N, translated
 from gfdb.kernels.arrays import Flags, Ints, Text
@@ -78,13 +79,7 @@ class Threader:
     """An index of a graph's k-mers."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        kmers, bounds, _ = extract(graph.sequences, graph.k, True)
-        self._lookup = read_runs.Lookup(graph.k, kmers, build_set(kmers), bounds, *graph.letters)
-
-    def __reduce__(self) -> Any:
-        """The graph is a twentieth the size of its index."""
-        return Threader, (self._graph,)
+        self._lookup = once(partial(_indexed, graph), is_kept=False)
 
     def over[Result](self, work: Callable[[Runs], Result], reads: Shares) -> Iterator[Result]:
         """As `map`. If there are workers, each share is a task of theirs."""
@@ -100,9 +95,16 @@ class Threader:
     def map[Result](
         self, work: Callable[[Runs], Result], reads: Iterable[pa.RecordBatch]
     ) -> Iterator[Result]:
+        lookup = self._lookup()
+
         def thread(batch: pa.RecordBatch) -> Result:
             text = as_text(batch["sequence"])
-            runs = np.ascontiguousarray(read_runs.thread_reads(self._lookup, text).T)
+            runs = np.ascontiguousarray(read_runs.thread_reads(lookup, text).T)
             return work(Runs(text, batch["has_mate"].to_numpy().view(np.bool_), *runs))
 
         return parallel_map(thread, reads)
+
+
+def _indexed(graph: Graph) -> read_runs.Lookup:
+    kmers, bounds, _ = extract(graph.sequences, graph.k, True)
+    return read_runs.Lookup(graph.k, kmers, build_set(kmers), bounds, *graph.letters)

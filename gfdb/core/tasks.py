@@ -5,6 +5,8 @@ import logging
 import pickle
 import threading
 import uuid
+import weakref
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,10 +112,15 @@ class _Notices(logging.Handler):
 
 
 class once[Result]:
-    """A value too large to send, such as an index: each process that asks for it makes it once."""
+    """A value too large to send, such as an index: each process that asks for it makes it once.
 
-    def __init__(self, make: Callable[[], Result], token: str | None = None) -> None:
-        self._make, self._token = make, token or uuid.uuid4().hex
+    A worker keeps it for later tasks or, without `is_kept`, only while a task has it.
+    """
+
+    def __init__(
+        self, make: Callable[[], Result], is_kept: bool = True, token: str | None = None
+    ) -> None:
+        self._make, self._is_kept, self._token = make, is_kept, token or uuid.uuid4().hex
         self._made: list[Result] = []
         self._making = threading.Lock()
 
@@ -123,17 +130,22 @@ class once[Result]:
         return self._made[0]
 
     def __reduce__(self) -> Any:
-        return _received, (self._make, self._token)
+        return _received, (self._make, self._is_kept, self._token)
 
 
-_kept: dict[str, once[Any]] = {}
+_in_use: weakref.WeakValueDictionary[str, once[Any]] = weakref.WeakValueDictionary()
+_kept: deque[once[Any]] = deque(maxlen=MOST_KEPT)
+_receiving = threading.Lock()
 
 
-def _received(make: Callable[[], Any], token: str) -> once[Any]:
-    for old in list(_kept)[:-MOST_KEPT]:
-        _kept.pop(old, None)
-    return _kept.setdefault(token, once(make, token))
+def _received(make: Callable[[], Any], is_kept: bool, token: str) -> once[Any]:
+    with _receiving:
+        value = _in_use.setdefault(token, once(make, is_kept, token))
+        if is_kept and value not in _kept:
+            _kept.append(value)
+    return value
 
 
 def forget() -> None:
-    _kept.clear()
+    with _receiving:
+        _kept.clear()

@@ -11,7 +11,7 @@ import pickle
 import queue
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -52,17 +52,17 @@ class Workers:
     def map[Result](self, work: Sequence[Callable[[], Result]], doing: str) -> list[Result]:
         return [result for _, result in sorted(self.as_done(work, doing), key=lambda one: one[0])]
 
-    def lead[Result](self, work: Callable[[], Result]) -> Result:
-        """Run a task that hands out tasks. It holds no core, so they may run beside it too."""
+    def leading[Item](self, work: Callable[[], Iterable[Item]]) -> Callable[[], list[Item]]:
+        """A task within which `work` can hand out tasks of its own."""
         folder, threads = self.scratch(), self._threads
 
-        def leading() -> Result:
-            from distributed import worker_client
+        def lead() -> list[Item]:
+            from distributed import get_client
 
-            with worker_client() as client, using(Workers(client, lambda: folder, threads)):
-                return work()
+            with using(_FromTask(get_client(), lambda: folder, threads)):
+                return list(work())
 
-        return self.map([leading], "running a sample")[0]
+        return lead
 
     def as_done[Result](
         self, work: Sequence[Callable[[], Result]], doing: str
@@ -112,6 +112,18 @@ class Workers:
                 self._said.add(notice)
                 log.log(*notice)
         return result
+
+
+class _FromTask(Workers):
+    """As one of their tasks sees them. While it waits, its core is free for what it waits for."""
+
+    def as_done[Result](
+        self, work: Sequence[Callable[[], Result]], doing: str
+    ) -> Iterator[tuple[int, Result]]:
+        from distributed import worker_client
+
+        with worker_client():
+            yield from super().as_done(work, doing)
 
 
 @contextmanager

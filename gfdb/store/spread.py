@@ -178,15 +178,6 @@ def cut_up(
     return on_worker(cut)
 
 
-def led_by_a_worker(schema: pa.Schema, work: Task) -> Table:
-    """The few rows that `work` gives on one of the current workers, which can use the others."""
-
-    def stored() -> Table:
-        return shared(Table.of(pa.Table.from_batches(work(), schema)))
-
-    return required_workers().lead(stored)
-
-
 def required_workers() -> Workers:
     workers = current_workers()
     assert workers, "only an operation that runs on workers is divided"
