@@ -13,6 +13,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import duckdb
+
 import gfdb
 
 WORK = Path(os.environ.get("GFDB_BENCHMARK_FOLDER", Path(__file__).parent / "work")).absolute()
@@ -21,6 +23,8 @@ REPEATS = 3
 GFDB = [sys.executable, "-m", "gfdb"]
 
 Command = Sequence[object]
+
+duckdb.execute("SET enable_progress_bar = false")  # it would draw among the rows
 
 
 class Measured(NamedTuple):

@@ -150,7 +150,6 @@ def _digest(job: Job, results: Path) -> str:
     if path.is_dir():
         place = "file_row_number, " if job.is_ordered else ""
         digest = f"SELECT count(*), sum(hash({place}*COLUMNS(*))) FROM read_parquet(?)"
-        duckdb.execute("SET enable_progress_bar = false")
         return str(duckdb.execute(digest, [str(path / "*.parquet")]).fetchall())
     checksum = size = 0
     with xopen(path, "rb", format="gz" if path.suffix == ".bam" else None, threads=1) as file:
