@@ -11,7 +11,7 @@ import gfdb
 from benchmarks.harness import GFDB, WORK, Measured, race, remove, row, run, size_of
 from benchmarks.inputs import ecoli, made
 
-SAMPLES, DEPTH, ONE_DEPTH, TARGET = 24, 10, 60, 1.3
+SAMPLES, DEPTH, ONE_DEPTH, LONG_DEPTH, TARGET = 24, 10, 60, 20, 1.3
 
 
 def _make(folder: Path) -> None:
@@ -25,6 +25,10 @@ def _make(folder: Path) -> None:
 
 def _make_one(folder: Path) -> None:
     gfdb.simulate_reads(ecoli(), depth=ONE_DEPTH, out=folder / "reads")
+
+
+def _make_long(folder: Path) -> None:
+    gfdb.simulate_reads(ecoli(), depth=LONG_DEPTH, long=True, out=folder / "reads")
 
 
 def _command(words: list[object], out: Path, *place: object) -> Measured:
@@ -57,6 +61,10 @@ def rows() -> Iterator[str]:
         for words in ["assemble", one], ["map-reads", one, ecoli()]:
             times = _race(words, cluster.scheduler_address)
             yield _row(f"{words[0]}, one sample at {ONE_DEPTH}x", *times, target=None)
+        times = _race(
+            ["assemble", made("long-reads", _make_long) / "reads"], cluster.scheduler_address
+        )
+        yield _row(f"assemble, long reads at {LONG_DEPTH}x", *times, target=None)
 
 
 def _race(words: list[object], scheduler: str) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import weakref
+from functools import partial
 from pathlib import Path
 
 import cloudpickle
@@ -17,11 +18,13 @@ from distributed import Client, LocalCluster
 from xopen import xopen
 
 import gfdb
-from gfdb.assembly import assembler, fragment_paths, read_runs
+from gfdb.assembly import assembler, fragment_paths, long_overlaps, read_runs, short_overlaps
 from gfdb.core import tasks, workers
 from gfdb.formats import blocks
 from gfdb.formats.inputs import open_paths
+from gfdb.kernels.assembly import overlaps
 from gfdb.kernels.kmer_tables import rolling
+from gfdb.kernels.mapping import chaining
 from gfdb.store import parquet_writer, parts
 from tests.naive import files_in
 
@@ -148,6 +151,31 @@ def count_indexes(dask_worker):
     before, dask_worker.indexed = getattr(dask_worker, "indexed", 0), 0
     read_runs.build_set = counted
     return before
+
+
+@pytest.mark.parametrize("method", ["overlap", "greedy"])
+@pytest.mark.parametrize("long", [True, False])
+def test_one_sample_is_overlapped_and_polished_by_all(
+    client, small_cuts, writers, here, long, method
+):
+    def count_searches(dask_worker):
+        def counted(search, *arguments):
+            dask_worker.searched += 1
+            return search(*arguments)
+
+        before, dask_worker.searched = getattr(dask_worker, "searched", 0), 0
+        long_overlaps.find_chains = partial(counted, chaining.find_chains)
+        short_overlaps.gapless_overlaps = partial(counted, overlaps.gapless_overlaps)
+        return before
+
+    genome = gfdb.simulate_genome(length=50_000)
+    gfdb.simulate_reads(genome, depth=20, long=long, out="one")
+    local = gfdb.assemble("one", method=method)
+    assert local["sequence"].str.len_bytes().max() > 10_000
+    client.run(count_searches)
+    assert gfdb.assemble("one", method=method, scheduler=client).equals(local)
+    assert all(client.run(count_searches).values())
+    assert writers() == 2
 
 
 def test_cuts_of_fastq_fit_together_whatever_their_blocks(study, monkeypatch):

@@ -1,5 +1,7 @@
 """Overlaps of long, noisy reads, from the mapper's chains of seeds (after Li 2016)."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,10 +12,14 @@ from gfdb.core.executor import parallel_map
 from gfdb.core.names import numbered
 from gfdb.core.progress import tracked
 from gfdb.core.table import Table
+from gfdb.core.tasks import once
+from gfdb.core.workers import in_runs
 from gfdb.kernels.arrays import Flags, Ints
 from gfdb.kernels.mapping.chaining import find_chains
 from gfdb.kernels.sam_flags import REVERSE
-from gfdb.mapping.reference import index_reference, open_reference
+from gfdb.mapping.reference import Reference, index_reference, open_reference
+
+Span = tuple[int, int]  # of the reads
 
 TASK_LETTERS = 1 << 18
 SMALL_SET, LARGE_SET = 10e6, 1e9  # letters; seeds are as short as chance matches allow
@@ -27,32 +33,39 @@ DEPTH_PER_WITNESS, MOST_WITNESSES = 5, 3
 def long_matches(reads: ReadSet, least: int) -> Overlaps:
     """The best match of each pair of reads, whether or not it runs to their ends."""
     offsets = offsets_of(reads.lengths)
-    rows = Table.of({"name": numbered(len(reads.lengths)), "sequence": reads.sequences})
-    k = 13 + 2 * int(np.searchsorted([SMALL_SET, LARGE_SET], offsets[-1]))
-    _, genome, index = open_reference(rows, index_reference(rows, k=k))
+    indexed = once(partial(_indexed, reads), is_kept=False)
 
-    def find(task: tuple[int, int]) -> Overlaps:
-        chains, _ = find_chains(index, genome, reads.strands(*task))
-        chains = chains[chains["read"] + task[0] != chains["chrom"]]
-        origins = offsets[chains["chrom"]]
-        found = Overlaps(
-            2 * (chains["read"] + task[0]) + (chains["flag"] & REVERSE > 0),
-            2 * chains["chrom"],
-            chains["read_start"],
-            chains["read_stop"],
-            chains["start"] - origins,
-            chains["stop"] - origins,
-            chains["score"],
-        )
-        found = _bridged(found)
-        return found.take(found.length >= least)
+    def search(spans: Sequence[Span]) -> Iterator[Overlaps]:
+        return parallel_map(partial(_matches_of, reads, indexed(), least), spans)
 
-    cuts = run_starts(offsets[:-1] // TASK_LETTERS).tolist()
-    tasks = list(pairwise([*cuts, len(reads.lengths)]))
-    parts = tracked(parallel_map(find, tasks), "finding overlaps", len(tasks))
-    found = Overlaps(*(np.concatenate(part).astype(np.int32) for part in zip(*parts, strict=True)))
+    spans = list(pairwise([*run_starts(offsets[:-1] // TASK_LETTERS).tolist(), len(reads.lengths)]))
+    parts = tracked(in_runs(search, spans, "searching reads"), "finding overlaps", len(spans))
+    found = Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
     a, b = found.a >> 1, found.b >> 1
     return found.best_of(pair_keys(np.minimum(a, b), np.maximum(a, b)))
+
+
+def _indexed(reads: ReadSet) -> Reference:
+    rows = Table.of({"name": numbered(len(reads.lengths)), "sequence": reads.sequences})
+    k = 13 + 2 * int(np.searchsorted([SMALL_SET, LARGE_SET], reads.lengths.sum()))
+    return open_reference(rows, index_reference(rows, k=k))
+
+
+def _matches_of(reads: ReadSet, indexed: Reference, least: int, span: Span) -> Overlaps:
+    chains, _ = find_chains(indexed.seeds, indexed.genome, reads.strands(*span))
+    chains = chains[chains["read"] + span[0] != chains["chrom"]]
+    origins = indexed.genome.starts[chains["chrom"]]
+    found = Overlaps(
+        2 * (chains["read"] + span[0]) + (chains["flag"] & REVERSE > 0),
+        2 * chains["chrom"],
+        chains["read_start"],
+        chains["read_stop"],
+        chains["start"] - origins,
+        chains["stop"] - origins,
+        chains["score"],
+    )
+    found = _bridged(found)
+    return Overlaps(*(column.astype(np.int32) for column in found.take(found.length >= least)))
 
 
 def _bridged(chains: Overlaps) -> Overlaps:

@@ -1,5 +1,7 @@
 """Majority consensus: map the reads to a draft, and let them vote on every position."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,13 +10,16 @@ from gfdb.assembly.contigs import Contigs
 from gfdb.assembly.read_sets import ReadSet
 from gfdb.core.columns import as_text, from_text, offsets_of, read_only, run_starts, slices
 from gfdb.core.names import numbered
-from gfdb.core.table import Table
+from gfdb.core.schemas import TEXT
+from gfdb.core.table import Batches, Table
 from gfdb.kernels.arrays import Array, Flags, Floats, Ints
 from gfdb.kernels.assembly.voting import GAP, RANK_BITS, cast_votes
 from gfdb.mapping.mapper import map_reads
 from gfdb.mapping_tables.rows import cigars_of
+from gfdb.store.spread import in_shares
 
 LETTERS = np.frombuffer(b"ACGTNN", np.uint8)
+PLACES = pa.schema({"chrom": TEXT, "start": pa.int64(), "cigar": TEXT, "sequence": TEXT})
 SHORTEST_POLISHED = 30  # shorter reads are taken to be exact
 # Noisy reads do not all align a missing base at one place. So trial rounds put in what a few have,
 # and the next round's majority takes it out again if it was wrong.
@@ -46,13 +51,20 @@ def _rotated(sequences: pa.Array, is_circular: Flags) -> pa.Array:
     )
 
 
+def _mapped(draft: pa.Array, reads: ReadSet, share: int, shares: int) -> Batches:
+    """Where one share of the reads lies. They are the longest first, so shares take turns."""
+    numbers = np.arange(share, len(reads.lengths), shares)
+    sequences = reads.sequences.take(numbers) if shares > 1 else reads.sequences
+    rows = Table.of({"fragment": numbers, "sequence": sequences})
+    contigs = Table.of({"name": numbered(len(draft)), "sequence": draft})
+    return map(pc.drop_null, map_reads(rows, contigs, long=reads.is_long).batches(PLACES.names))
+
+
 def _votes(draft: pa.Array, reads: ReadSet) -> tuple[Array, Ints]:
-    origins, names = as_text(draft).offsets, numbered(len(draft))
+    origins = as_text(draft).offsets
     votes, inserted = np.zeros((origins[-1], GAP + 1), np.int32), [np.empty(0, np.int64)]
-    rows = Table.of({"fragment": np.arange(len(reads.lengths)), "sequence": reads.sequences})
-    mappings = map_reads(rows, Table.of({"name": names, "sequence": draft}), long=reads.is_long)
-    for batch in mappings.batches(["chrom", "start", "cigar", "sequence"]):
-        mapped = pc.drop_null(batch)
+    mappings = in_shares(PLACES, partial(_mapped, draft, reads))
+    for mapped in mappings.batches():
         starts = origins[mapped["chrom"].cast(pa.int64()).to_numpy() - 1]
         starts = read_only(starts + mapped["start"].to_numpy() - 1)
         letters = as_text(mapped["sequence"])

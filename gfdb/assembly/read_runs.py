@@ -1,6 +1,5 @@
 """A sample's reads, and the runs in which they follow a graph."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from gfdb.core.executor import parallel_map
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Batches, Table
 from gfdb.core.tasks import once
-from gfdb.core.workers import current_workers
+from gfdb.core.workers import in_runs
 from gfdb.index.alphabets import BASES_OR_N, translated
 from gfdb.kernels.arrays import Flags, Ints, Text
 from gfdb.kernels.assembly import read_runs
@@ -81,16 +80,13 @@ class Threader:
     def __init__(self, graph: Graph) -> None:
         self._lookup = once(partial(_indexed, graph), is_kept=False)
 
-    def over[Result](self, work: Callable[[Runs], Result], reads: Shares) -> Iterator[Result]:
-        """As `map`. If there are workers, each share is a task of theirs."""
+    def over[Result](self, work: Callable[[Runs], Result], reads: Shares) -> Iterable[Result]:
+        """As `map`, on the workers if there are any."""
 
-        def follow(share: Callable[[], Table]) -> Iterator[Result]:
-            return self.map(work, share().batches())
+        def follow(shares: Shares) -> Iterator[Result]:
+            return self.map(work, (batch for share in shares for batch in share().batches()))
 
-        if not (workers := current_workers()):
-            return itertools.chain.from_iterable(map(follow, reads))
-        tasks = [partial(lambda share: list(follow(share)), share) for share in reads]
-        return itertools.chain.from_iterable(workers.map(tasks, "following reads"))
+        return in_runs(follow, reads, "following reads")
 
     def map[Result](
         self, work: Callable[[Runs], Result], reads: Iterable[pa.RecordBatch]

@@ -3,7 +3,11 @@
 A node is a read on one strand: `2 * read + is_reverse`.
 """
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +16,21 @@ import pyarrow.compute as pc
 from gfdb.core.columns import as_text, lengths_of, read_only, run_starts, take_rows
 from gfdb.core.names import numbered
 from gfdb.core.table import Table
+from gfdb.core.tasks import once
 from gfdb.kernels.arrays import Array, Flags, Ints
 from gfdb.kernels.assembly.overlaps import Nodes
 from gfdb.kernels.mapping.places import Strands
 from gfdb.mapping.pieces import Piece, is_long
 from gfdb.sequence.bases import check_nucleotides
+from gfdb.store.spread import shared
 
 USUAL_OVERLAP, USUAL_LONG_OVERLAP = 40, 1000  # or a third of a usual read
 
 
-class ReadSet(NamedTuple):
+@dataclass(frozen=True)
+class ReadSet:
+    """In a task, it travels as the name of a file, which each worker loads once."""
+
     sequences: pa.Array
     nodes: Nodes
     is_long: bool
@@ -48,6 +57,14 @@ class ReadSet(NamedTuple):
 
     def strands(self, first: int, stop: int) -> Strands:
         return _piece(self.sequences[first:stop]).strands()
+
+    @cached_property
+    def _stored(self) -> Callable[[], ReadSet]:
+        rows = shared(Table.of({"sequence": self.sequences}))
+        return once(lambda: ReadSet.of(rows.collect()[0].combine_chunks()))
+
+    def __reduce__(self) -> Any:
+        return operator.call, (self._stored,)
 
 
 def _piece(sequences: pa.Array) -> Piece:

@@ -1,10 +1,14 @@
 """Overlaps of short, accurate reads. In each, `b` begins within `a`."""
 
+from functools import partial
+
 import numpy as np
 
 from gfdb.assembly.read_sets import Overlaps, ReadSet
 from gfdb.core.columns import offsets_of, read_only
 from gfdb.core.executor import parallel_map
+from gfdb.core.tasks import once
+from gfdb.core.workers import in_runs
 from gfdb.index.results import check_matches
 from gfdb.kernels.arrays import Array, Ints
 from gfdb.kernels.assembly.overlaps import SCRAMBLE, Beginnings, Nodes, gapless_overlaps
@@ -19,23 +23,32 @@ def short_overlaps(
     reads: ReadSet, chosen: Ints, least: int, per_node: int = UNLIMITED, most: int = UNLIMITED
 ) -> Overlaps:
     """Among the `chosen` reads; of each node's overlaps, about the longest `per_node`."""
-    nodes, no_holders = reads.nodes, np.empty(0, np.int64)
-    asked = _both_strands(chosen)
-    index = _beginnings(nodes, asked, least)
+    nodes, asked = reads.nodes, _both_strands(chosen)
+    indexed = once(lambda: _beginnings(reads.nodes, asked, least), is_kept=False)
 
-    def find(first: int, room: int = TASK_NODES * USUAL_PER_NODE) -> Array:
-        found, some = np.empty((room, 4), np.int32), asked[first : first + TASK_NODES]
-        count = gapless_overlaps(nodes, index, some, least, per_node, no_holders, found)
-        check_matches(count // 2, most, "raise min_overlap")
-        return found[:count].copy() if count <= room else find(first, count)
+    def find(first: int) -> Array:
+        some = asked[first : first + TASK_NODES]
+        return _overlaps_of(some, reads.nodes, indexed(), least, per_node, most)
 
-    parts, total = [np.empty((0, 4), np.int32)], 0
-    for part in parallel_map(find, range(0, len(asked), TASK_NODES)):
+    parts, total, firsts = [np.empty((0, 4), np.int32)], 0, range(0, len(asked), TASK_NODES)
+    for part in in_runs(partial(parallel_map, find), firsts, "searching reads"):
         parts.append(part)
         check_matches((total := total + len(part)) // 2, most, "raise min_overlap")
     a, b, shifts, wrong = np.concatenate(parts).T
     lengths = np.minimum(nodes.lengths[a] - shifts, nodes.lengths[b]).astype(np.int32)
     return Overlaps(a, b, shifts, shifts + lengths, np.zeros_like(a), lengths, lengths - wrong)
+
+
+def _overlaps_of(
+    asked: Ints, nodes: Nodes, index: Beginnings, least: int, per_node: int, most: int
+) -> Array:
+    count, no_holders = TASK_NODES * USUAL_PER_NODE, np.empty(0, np.int64)
+    while True:  # again, if there was too little room
+        found = np.empty((count, 4), np.int32)
+        count = gapless_overlaps(nodes, index, asked, least, per_node, no_holders, found)
+        check_matches(count // 2, most, "raise min_overlap")
+        if count <= len(found):
+            return found[:count].copy()
 
 
 def short_holders(reads: ReadSet, least: int) -> Ints:

@@ -4,6 +4,7 @@ Dask places tasks, and repeats those of a worker that dies. So a task gives its 
 own, and only names and small values come back.
 """
 
+import itertools
 import logging
 import math
 import os
@@ -13,6 +14,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -192,6 +194,18 @@ def using(workers: Workers | None) -> Iterator[None]:
         yield
     finally:
         _chosen.workers = before
+
+
+def in_runs[Item, Result](
+    work: Callable[[Sequence[Item]], Iterable[Result]], items: Sequence[Item], doing: str
+) -> Iterable[Result]:
+    """What `work` gives for the items. With workers, each of their cores takes a run of them."""
+    if not (workers := current_workers()) or not items:
+        return work(items)
+    count = min(workers.slots, len(items))
+    runs = (items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count))
+    results = workers.map([partial(lambda run: list(work(run)), run) for run in runs], doing)
+    return itertools.chain.from_iterable(results)
 
 
 def on_worker[Result](work: Callable[[], Result]) -> Result:
