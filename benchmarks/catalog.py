@@ -104,7 +104,18 @@ class Walk:
         return Check.of_overhead("Shell's overhead", *pairs)
 
     def small_job(self, turns: int) -> Check:
-        return Check("Small job", self.pair("shell", turns).small.seconds, SMALL_JOB_SECONDS, " s")
+        seconds = statistics.median(self.jobs[0].process().seconds for _ in range(turns))
+        return Check("Small job", seconds, SMALL_JOB_SECONDS, " s")
+
+    def measured(self, parts: Sequence[str]) -> tuple[dict[str, object], list[Check]]:
+        """The large input's size and costs, and the checks."""
+        wanted = [self.growth, *[self.sql] * ("sql" in parts)]
+        wanted += [self.shell, self.small_job] * ("shell" in parts)
+        checks = list(map(_confirmed, wanted))
+        costs = {title: self.pair(way).large for way, title in WAYS.items() if way in self.turns}
+        if "shell" in parts:
+            costs["As a process"] = self.jobs[1].process()
+        return {"Size": self.jobs[1].study.size} | costs, checks
 
 
 def _median(costs: Sequence[Cost]) -> Cost:
@@ -119,15 +130,10 @@ def _confirmed(check: Callable[[int], Check]) -> Check:
 def walk_rows(names: Sequence[str], parts: Sequence[str]) -> Iterator[str]:
     rows, checks = [], []
     for name in tracked(names, "walking the catalog", len(names)):
-        walk = Walk(name)
-        wanted = [walk.growth, *[walk.sql] * ("sql" in parts)]
-        wanted += [walk.shell, walk.small_job] * ("shell" in parts)
-        own = list(map(_confirmed, wanted))
-        ways = [way for way in WAYS if way in walk.turns]
-        cells = [name, walk.jobs[1].study.size, *(walk.pair(way).large for way in ways), *own]
-        rows.append((max(check.strain for check in own), _row(*cells)))
+        costs, own = Walk(name).measured(parts)
+        rows.append((max(check.strain for check in own), _row(name, *costs.values(), *own)))
         checks += own
-    yield _heading("Operation", "Size", *(WAYS[way] for way in ways), *(one.what for one in own))
+    yield _heading("Operation", *costs, *(check.what for check in own))
     yield from (row for _, row in sorted(rows, reverse=True))
     yield ""
     for what in (check.what for check in own):

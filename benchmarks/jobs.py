@@ -18,6 +18,7 @@ from benchmarks.harness import GFDB, remove, run
 from benchmarks.study import FILES, Study
 from gfdb.core.catalog import catalog
 from gfdb.frontends.examples import Example, TableName
+from gfdb.frontends.shell.main import dispatch
 
 # Operations without a table: the option that sets their size, and its value at size 1.
 SIZED_BY = {
@@ -90,13 +91,21 @@ class Job:
         return _in_process(lambda: self._call(out=self.out))
 
     def shell(self) -> Cost:
+        """The command in this process, which has started up already, as Python's has."""
+        words = self._command()
+        return _in_process(lambda: dispatch(words))
+
+    def process(self) -> Cost:
+        return whole_process([*GFDB, *self._command()])
+
+    def _command(self) -> list[str]:
         remove(self.out.parent).mkdir()
         words = shlex.split(self.example.shell)[1:]
         if self.is_scalar:
             words = ["sql", self.query, "--db", "study"]
         if "--db" in words:
             words[-1] = str(self.study.database.path)
-        return whole_process([*GFDB, *words, "-o", self.out])
+        return [*words, "-o", str(self.out)]
 
 
 def _is_file(value: Any) -> bool:
