@@ -14,7 +14,7 @@ import cloudpickle
 import polars as pl
 import pysam
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 from xopen import xopen
 
 import gfdb
@@ -29,12 +29,21 @@ from gfdb.store import parquet_writer, parts
 from tests.naive import files_in
 
 
+@contextlib.contextmanager
+def two_workers(threads):
+    options = {"n_workers": 2, "threads_per_worker": threads, "host": "127.0.0.1"}
+    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with (
+        LocalCluster(**options, **quiet) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     """Two worker processes, in a folder of their own."""
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
-    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(**options, **quiet) as cluster, Client(cluster) as client:
+    with two_workers(threads=1) as client:
         client.run(os.chdir, tmp_path_factory.mktemp("elsewhere"))
         yield client
 
@@ -176,6 +185,37 @@ def test_one_sample_is_overlapped_and_polished_by_all(
     assert gfdb.assemble("one", method=method, scheduler=client).equals(local)
     assert all(client.run(count_searches).values())
     assert writers() == 2
+
+
+def test_several_samples_lead_at_once_on_workers_with_threads(here, monkeypatch):
+    monkeypatch.setattr(workers, "LEAST_CUT_BYTES", 1)
+    for seed, sample in enumerate("ab"):
+        genome = gfdb.simulate_genome(length=40_000, seed=seed)
+        gfdb.simulate_reads(genome, depth=15, long=True, out=f"run/{sample}.fq")
+    with two_workers(threads=2) as client:
+        assert gfdb.assemble("run", scheduler=client).equals(gfdb.assemble("run"))
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 12
+
+
+def test_a_leader_with_more_workers_than_reads(here, client, small_cuts):
+    gfdb.convert(gfdb.simulate_genome(length=3000), "one.fa")
+    contigs = gfdb.assemble("one.fa", method="greedy", scheduler=client)
+    assert (
+        contigs["sequence"].to_list() == gfdb.read_fasta("one.fa").collect()["sequence"].to_list()
+    )
+
+
+def test_workers_that_are_paused_for_memory_are_named(study, client, caplog, monkeypatch):
+    def pause_for_a_second(dask_worker):
+        manager = dask_worker.memory_manager
+        usual, manager.memory_pause_fraction = manager.memory_pause_fraction, 1e-9
+        dask_worker.status = Status.paused
+        dask_worker.loop.call_later(1, setattr, manager, "memory_pause_fraction", usual)
+
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.1)
+    client.run(pause_for_a_second)
+    assert len(gfdb.sketch("genome.fa", scheduler=client))
+    assert caplog.text.count("every worker is short of memory") == 1
 
 
 def test_cuts_of_fastq_fit_together_whatever_their_blocks(study, monkeypatch):

@@ -29,7 +29,7 @@ USUAL_OVERLAP, USUAL_LONG_OVERLAP = 40, 1000  # or a third of a usual read
 
 @dataclass(frozen=True)
 class ReadSet:
-    """In a task, it travels as the name of a file, which each worker loads once."""
+    """In a task, it travels as the name of a file, which the worker loads."""
 
     sequences: pa.Array
     nodes: Nodes
@@ -61,7 +61,7 @@ class ReadSet:
     @cached_property
     def _stored(self) -> Callable[[], ReadSet]:
         rows = shared(Table.of({"sequence": self.sequences}))
-        return once(lambda: ReadSet.of(rows.collect()[0].combine_chunks()))
+        return once(lambda: ReadSet.of(rows.collect()[0].combine_chunks()), is_kept=False)
 
     def __reduce__(self) -> Any:
         return operator.call, (self._stored,)

@@ -25,6 +25,10 @@ from gfdb.core.progress import progress
 
 LEAST_CUT_BYTES = 16 * MEGABYTE  # of a sample's input; less is not worth a task's start
 CONNECT_SECONDS, PATIENCE_SECONDS = 10, 5
+PAUSED = (
+    "every worker is short of memory, and starts no task until it has more. If this lasts, add a "
+    "worker, or begin again with more memory for each."
+)
 _chosen = threading.local()
 
 
@@ -45,6 +49,10 @@ class Workers:
     def slots(self) -> int:
         """How many tasks can run at once."""
         return sum(self._cores())
+
+    @property
+    def count(self) -> int:
+        return len(self._cores())
 
     def cuts_for(self, sizes: Sequence[int]) -> list[int]:
         """Into how many tasks to cut each piece of work, so that no core is idle."""
@@ -92,6 +100,15 @@ class Workers:
             with suppress(queue.Empty):
                 return done.get(timeout=PATIENCE_SECONDS)
             self._cores()  # which says so if all are gone
+            states = self._client.scheduler_info(n_workers=-1)["workers"].values()
+            if {state["status"] for state in states} == {"paused"}:
+                self._say([(logging.WARNING, PAUSED)])
+
+    def _say(self, notices: Iterable[tasks.Notice]) -> None:
+        for notice in notices:
+            if notice not in self._said:
+                self._said.add(notice)
+                log.log(*notice)
 
     def _result(self, future: Any) -> Any:
         from distributed import CancelledError, KilledWorker
@@ -109,10 +126,7 @@ class Workers:
         if isinstance(answer, str):
             raise ClusterError(f"{answer} Install the same version everywhere.")
         result, notices = pickle.loads(answer)
-        for notice in notices:
-            if notice not in self._said:
-                self._said.add(notice)
-                log.log(*notice)
+        self._say(notices)
         return result
 
 
@@ -199,10 +213,10 @@ def using(workers: Workers | None) -> Iterator[None]:
 def in_runs[Item, Result](
     work: Callable[[Sequence[Item]], Iterable[Result]], items: Sequence[Item], doing: str
 ) -> Iterable[Result]:
-    """What `work` gives for the items. With workers, each of their cores takes a run of them."""
+    """What `work` gives. Each worker, if any, takes a run of the items on all its threads."""
     if not (workers := current_workers()) or not items:
         return work(items)
-    count = min(workers.slots, len(items))
+    count = min(workers.count, len(items))
     runs = (items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count))
     results = workers.map([partial(lambda run: list(work(run)), run) for run in runs], doing)
     return itertools.chain.from_iterable(results)

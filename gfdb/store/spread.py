@@ -87,10 +87,10 @@ def in_pieces(schema: pa.Schema, plan: Callable[[], list[Piece]], **known: Any) 
 
 
 def in_shares(schema: pa.Schema, work: Callable[[int, int], Batches]) -> Table:
-    """`work(n, count)` gives the nth of `count` shares of the rows."""
+    """`work(n, count)` gives the nth of `count` shares of the rows: one for each worker."""
     if not (workers := current_workers()):
         return Table.stream(schema, partial(work, 0, 1))
-    count = workers.slots
+    count = workers.count
     return in_pieces(schema, lambda: [Piece(partial(work, n, count)) for n in range(count)])
 
 
