@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from scipy import sparse
+from scipy.optimize import curve_fit
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_digits, make_swiss_roll
 from sklearn.manifold import trustworthiness
@@ -12,6 +13,7 @@ from gfdb.kernels.ordination import forces, repulsion
 from gfdb.kernels.ordination.conversions import LANES
 from gfdb.ordination.layouts import Layout
 from gfdb.ordination.tsne import SHARPNESS
+from gfdb.ordination.umap import _curve
 from tests.points import as_array, continuum, embedding
 
 both = pytest.mark.parametrize("draw", [gfdb.tsne, gfdb.umap], ids=["tsne", "umap"])
@@ -142,6 +144,14 @@ def test_tsne_reduces_wide_points_first():
     reduced = gfdb.pca(points, components=5).scores
     assert_frame_equal(gfdb.tsne(points, pca_components=5), gfdb.tsne(reduced))
     assert not gfdb.tsne(points, pca_components=0).equals(gfdb.tsne(reduced))
+
+
+@pytest.mark.parametrize("least", [0, 0.1, 0.5, 1])
+def test_umap_fits_its_curve_as_scipy_does(least):
+    distances = np.linspace(0, 3, 300)
+    wanted = np.exp(np.minimum(least - distances, 0))
+    expected = curve_fit(lambda d, a, b: 1 / (1 + a * d ** (2 * b)), distances, wanted)[0]
+    assert list(_curve(least)) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(("option", "values"), [("min_distance", (0, 0.8)), ("repulsion", (1, 10))])

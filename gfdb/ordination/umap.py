@@ -31,6 +31,7 @@ STRANGERS = 28  # that push each point in each step
 EARLY = 0.3  # repulsion starts at this share, and is whole after this share of the steps
 FIRST_RATE, LAST_RATE = 0.5, 0.005
 BYTES_PER_NEIGHBOR = 72
+FITTING_STEPS = 20
 
 
 @operation()
@@ -118,12 +119,16 @@ def _label_distances(known: LabelColumn, first: Array, second: Array) -> Floats:
 @functools.cache
 def _curve(min_distance: float) -> Curve:
     """The similarity that best fits one which is 1 up to `min_distance`, and then decays."""
-    from scipy.optimize import curve_fit
-
-    distances = np.linspace(0, 3, 300)
+    distances = np.linspace(0, 3, 300)[1:]
     wanted = np.exp(np.minimum(min_distance - distances, 0))
-    fitted = curve_fit(lambda d, a, b: 1 / (1 + a * d ** (2 * b)), distances, wanted)[0]
-    return Curve(*fitted.astype(np.float32))
+    # The curve 1 / (1 + a d^2b) is logistic in log d. Importing scipy's fit takes 0.2 s.
+    terms = np.column_stack([np.ones_like(distances), 2 * np.log(distances)])
+    weights = np.array([0.0, 1.0])
+    for _ in range(FITTING_STEPS):  # Gauss-Newton
+        curve = 1 / (1 + np.exp(terms @ weights))
+        slopes = terms * (curve * (curve - 1))[:, None]
+        weights += np.linalg.lstsq(slopes, wanted - curve)[0]
+    return Curve(np.float32(np.exp(weights[0])), np.float32(weights[1]))
 
 
 def _descend(
