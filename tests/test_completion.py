@@ -14,6 +14,7 @@ TYPED = {
     "count-k\t": "count-kmers",
     "count-kmers --min-c\t": "count-kmers --min-count",
     "align --mode semi\t": "align --mode semiglobal",
+    "plot x --kind volc\t": "plot x --kind volcano",
     "sql --threads my\t": "sql --threads my",
     "convert my\t": "convert my reads.fq",
     "screen x --db=old=lab old.\t": "screen x --db=old=lab old.trimmed",

@@ -451,3 +451,44 @@ def test_empty_and_unfit_tables_are_refused(columns):
     for table in numbers.clear(), numbers.clear(2), numbers.select(pl.all().implode()):
         with pytest.raises(gfdb.GfdbError):
             gfdb.plot(table)
+
+
+def test_a_constant_row_of_a_heatmap_has_no_deviation():
+    cells = {"sample": [*"abcabc"], "feature": [*"fffggg"], "value": [0.1, 0.1, 0.1, 1, 2, 3]}
+    [image] = [image for axes in gfdb.plot(pl.DataFrame(cells)).axes for image in axes.images]
+    assert sorted(np.abs(image.get_array()).max(axis=1)) == pytest.approx([0, 1.5**0.5])
+
+
+def test_unknown_correlations_are_grey():
+    pairs = pl.DataFrame({"a": [*"xxy"], "b": [*"yzz"], "correlation": [0.5, None, 0.0]})
+    [image] = [image for axes in gfdb.plot(pairs).axes for image in axes.images]
+    assert sorted(image.get_array().compressed()) == [0, 0, 0.5, 0.5, 1, 1, 1]
+
+
+def test_points_with_names_of_their_own():
+    points = pl.DataFrame({"name": [f"p{n}" for n in range(1000)], "x": range(1000), "y": 0})
+    assert not gfdb.plot(points).legends
+    sheet = points.select("name", half=pl.when(pl.col("x") < 500).then(pl.lit("a")))
+    assert keys(gfdb.plot(points, labels=sheet)) == ["a", "(none)"]
+    joined = points.with_columns(sheet["half"].fill_null(" "), many=pl.lit([1]))
+    assert keys(gfdb.plot(joined, label="half")) == ["a", "(none)"]
+    with pytest.raises(gfdb.TableError, match="column many must hold text or numbers"):
+        gfdb.plot(joined, label="many")
+
+
+def test_thinning_keeps_what_is_rare_and_says_what_it_cannot_draw():
+    x, y = np.random.default_rng(0).normal(size=(2, 100_000))
+    x[-1], y[:20] = np.inf, np.linspace(-1, 1, 20)
+    points = pl.DataFrame({"x": x, "y": y, "level": np.arange(len(x)) < 20})
+    figure = gfdb.plot(points, label="level")
+    assert len(figure.axes[0].lines[-1].get_xdata()) == 20
+    assert figure.get_supxlabel().count("infinite coordinate") == 1
+    figure = gfdb.plot(points.cast(float), label="level")
+    assert figure.axes[0].collections[0].get_array().sum() == 20
+
+
+def test_a_spectrum_has_a_line_for_each_k():
+    rows = pl.DataFrame({"k": [21, 21, 31, 31], "count": [1, 2, 1, 2], "kmers": [9, 5, 90, 50]})
+    [axes] = gfdb.plot(rows).axes
+    assert [line.get_ydata().tolist() for line in axes.lines] == [[9, 5], [90, 50]]
+    assert texts(axes.texts) == [" k = 21", " k = 31"]

@@ -149,3 +149,23 @@ def test_a_browser_shows_the_pictures_and_names_and_asks_for_nothing(here):
     assert set(seen["addresses"]) == {"data:", "#tabl"}
     assert seen["requests"] == []
     assert seen["overflow"] <= 0
+
+
+def test_the_page_names_no_folder_and_survives_foreign_kmers(shell, here):
+    Path("patients").mkdir()
+    Path("patients/x.csv").write_text("n\n4\n")
+    query = f"CREATE TABLE t AS SELECT n / 2 AS half, '/1' AS mate FROM '{here}/patients/x.csv'"
+    assert not shell("sql", "--db", "db", query).status
+    pl.DataFrame({"kmer": [0, 1], "note": ["a", "b"]}).write_parquet("db/foreign.parquet")
+    Path("db/cut.parquet").write_bytes(b"PAR1")
+    assert not shell("report", "db", "-o", "x.html").status
+    text = html.unescape(Path("x.html").read_text())
+    assert "n / 2 AS half, '/1' AS mate FROM 'x.csv'" in text
+    assert ("cut.parquet" in text, str(here) in text, "patients" in text) == (True, False, False)
+    assert [row["kmer"] for row in rows(sections("x.html")["foreign"])] == ["0", "1"]
+
+
+def test_fewer_long_reads_are_read(here):
+    gfdb.simulate_reads(gfdb.simulate_genome(length=100_000), long=True, out="db/reads")
+    gfdb.report("db", "x.html", max_rows=10_000)  # which would be 1,000 short ones
+    assert re.search(r"the first [1-4]\d reads", sections("x.html")["reads"])

@@ -145,8 +145,7 @@ def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) ->
     key = _key_column(table, items)
     chosen = [_column(table, name) for name in columns] if columns else _other_columns(table, key)
     held = _readable(table, *dict.fromkeys([key, *chosen]))
-    if nested := [field.name for field in held.schema if pa.types.is_nested(field.type)]:
-        raise TableError(f"{table.label}: column {nested[0]} must hold text or numbers.")
+    _refuse_nested(held, table.label)
     held = held.filter(held[key].is_valid())
     if pc.count_distinct(held[key]).as_py() < len(held):  # as in a sheet with a row for each lane
         held = held.group_by(held.column_names, use_threads=False).aggregate([])
@@ -162,6 +161,17 @@ def load_labels(table: Table, items: pa.Array, columns: Sequence[str] | None) ->
         )
     held = held.take(places)
     return [_tidied(LabelColumn(name, held[name], items, table.label)) for name in chosen]
+
+
+def own_label(rows: pa.Table, name: str, items: pa.Array, source: str) -> LabelColumn:
+    """A column that stands beside its items already."""
+    _refuse_nested(rows.select([name]), source)
+    return _tidied(LabelColumn(name, rows[name], items, source))
+
+
+def _refuse_nested(rows: pa.Table, source: str) -> None:
+    if nested := [field.name for field in rows.schema if pa.types.is_nested(field.type)]:
+        raise TableError(f"{source}: column {nested[0]} must hold text or numbers.")
 
 
 def load_design(table: Table, items: pa.Array, columns: Sequence[str] | None = None) -> Design:

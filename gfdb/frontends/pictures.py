@@ -130,7 +130,7 @@ def report(
         out: The page to write, ending in .html.
         title: The page's heading; by default, the folder's name.
         max_rows: Of a longer table, only as many samples as fit are read; of reads, each sample's
-            first, up to a tenth of this in all.
+            first, up to a tenth of this in all, and fewer if they are long.
         overwrite: Replace an existing file.
         threads: How many threads to use; by default, all cores.
 

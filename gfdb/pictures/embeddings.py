@@ -8,16 +8,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gfdb.core.errors import OptionError, TableError, listing, suggestion
-from gfdb.core.labels import LabelColumn
+from gfdb.core.labels import LabelColumn, own_label
 from gfdb.core.pairs import is_distances
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
 from gfdb.core.wide_tables import axis_columns
 from gfdb.kernels.arrays import Floats
 from gfdb.pictures import style
-from gfdb.pictures.marks import Painter, labels_for, write_names
+from gfdb.pictures.marks import MOST_CLASSES, Painter, labels_for, write_names
 from gfdb.pictures.rows import Rows
 
+KEYS = "item", "name", "sample", "feature"  # the first that a table has names its items
 MOST_NAMED_ITEMS = 40
 USUAL_PAIRED_AXES, MOST_AXES = 4, 8
 USUAL_LOADINGS, SCREE_AXES = 15, 20
@@ -65,12 +66,15 @@ def _cloud(
     if len(chosen) not in counts:
         wanted = f"{counts[0]}" + f" to {counts[-1]}" * (len(counts) > 1)
         raise OptionError(f"this picture needs {wanted} axes, not {listing(chosen, 9)}.")
-    own = None if labels else _own_label(table, label)
-    rows = Rows(table, "item", *chosen, *filter(None, [own]))
-    items = rows.text("item")
+    own = None if labels else _label_name(table, label)
+    key = next((name for name in KEYS if name in table.columns), KEYS[0])
+    rows = Rows(table, key, *chosen, *filter(None, [own]))
+    items = rows.text(key)
     column: LabelColumn | None
     if own:
-        column = LabelColumn(own, rows.held[own].combine_chunks(), items, table.label)
+        column = own_label(rows.held, own, items, table.label)
+        if not (label or column.holds_quantities) and len(column.values.unique()) > MOST_CLASSES:
+            column = None  # these are names
     else:
         column = labels_for(items, labels, label)
     titles = {name: name.replace("axis_", "Axis ") for name in chosen}
@@ -83,7 +87,7 @@ def _cloud(
     return Cloud(points, [titles[name] for name in chosen], names, column)
 
 
-def _own_label(table: Table, label: str | None) -> str | None:
+def _label_name(table: Table, label: str | None) -> str | None:
     """A column that was joined on: the one asked for, the usual one, or the only one of text."""
     by_lower = {name.lower(): name for name in table.columns}
     if label and label.lower() not in by_lower:

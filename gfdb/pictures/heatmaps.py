@@ -20,6 +20,7 @@ from gfdb.core.pairs import Distances, distances_table
 from gfdb.core.table import Table
 from gfdb.distance.points import as_distances
 from gfdb.kernels.arrays import Floats, Ints
+from gfdb.ordination.centering import CONSTANT
 from gfdb.pictures import style
 from gfdb.pictures.marks import labels_for, strip, strip_inches
 from gfdb.pictures.rows import Rows
@@ -55,8 +56,8 @@ def heatmap(
     values = np.ma.masked_invalid(matrix.dense().T)
     colors: dict[str, Any] = {"cmap": style.RISING}
     if scale:
-        spreads = values.std(axis=1, keepdims=True).filled(0)
-        values = (values - values.mean(axis=1, keepdims=True)) / np.where(spreads, spreads, 1)
+        means, spreads = (one(axis=1, keepdims=True).filled(0) for one in (values.mean, values.std))
+        values = (values - means) / np.where(spreads > CONSTANT * abs(means), spreads, np.inf)
         limit = min(np.abs(values.filled(0)).max(), LARGEST_SCORE) or 1
         colors = {"cmap": style.DIVERGING, "vmin": -limit, "vmax": limit}
     # For the order alone, a missing value is its row's mean.
@@ -85,6 +86,7 @@ def distances(
 ) -> None:
     are_correlations = "correlation" in table.columns and "distance" not in table.columns
     if are_correlations:
+        unknown = Rows.selected("SELECT a, b FROM given WHERE correlation IS NULL", table, True)
         sql = "SELECT a, b, greatest(1 - coalesce(correlation, 0), 0) AS distance FROM given"
         table = replace(query(sql, given=table), label=table.label)
     pairs = as_distances(table).at_least(2)
@@ -94,6 +96,9 @@ def distances(
     colors: dict[str, Any] = {"cmap": f"{style.RISING}_r"}
     if are_correlations:
         square, colors = 1 - square, {"cmap": style.DIVERGING, "vmin": -1, "vmax": 1}
+        a, b = (pc.index_in(unknown.text(side), names).fill_null(-1).to_numpy() for side in "ab")
+        a, b = a[is_shown := np.minimum(a, b) >= 0], b[is_shown]
+        square[a, b] = square[b, a] = np.nan
     else:
         np.fill_diagonal(square, np.nan)  # its zeros would use up the scale
     column, title = labels_for(names, labels, label), ["Distance", "Correlation"][are_correlations]

@@ -18,7 +18,7 @@ from gfdb.core.matrices import is_long, load_matrix
 from gfdb.core.names import places_of
 from gfdb.core.schemas import TEXT
 from gfdb.core.table import Table
-from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.arrays import Array, Floats, Ints
 from gfdb.pictures import style
 from gfdb.pictures.style import BLUE, GREY, MOST_KEYS, MOST_VECTORS, color_of, shown
 
@@ -28,6 +28,8 @@ Sides = tuple[tuple[int, int], ...]  # of a point, on which its name may stand
 BESIDE: Sides = (0, 1), (0, -1), (1, 0), (-1, 0)
 AMID: Sides = ((0, 0),)
 MOST_GROUPS = 56  # with a colour and a marker of their own
+MOST_CLASSES = 10 * MOST_GROUPS
+RARE = 0.01  # of the points; a smaller class is drawn before others in its cells
 
 
 def labels_for(items: pa.Array, labels: Table | None, label: str | None) -> LabelColumn | None:
@@ -90,12 +92,19 @@ def segments(axes: Axes, starts: Floats, stops: Floats, **how: Any) -> Line2D:
     return axes.plot(x, y, rasterized=len(starts) > MOST_VECTORS, **how)[0]
 
 
-def thinned(points: Floats) -> tuple[Ints, Ints]:
-    """The rows to draw, and how many each stands for. No point is far from one that is drawn."""
+def thinned(figure: Figure, points: Floats, ranks: Array | None = None) -> tuple[Ints, Ints]:
+    """The rows to draw, and how many each stands for. No point is far from one that is drawn.
+
+    Of points that lie together, one of the highest rank is drawn.
+    """
     rows = np.flatnonzero(np.isfinite(points).all(axis=1))
+    if len(rows) < len(points):
+        style.note(figure, "Points with a missing or infinite coordinate are left out.")
     rows = np.random.default_rng(0).permutation(rows)  # so that no group hides the others
     if len(rows) <= MOST_POINTS:
         return rows, np.ones(len(rows), np.int64)
+    if ranks is not None:
+        rows = rows[np.argsort(ranks[rows], kind="stable")]
     across, cells = CELLS_ACROSS[points.shape[1]], np.zeros(len(rows), np.int64)
     for axis in points[rows].T:
         scaled = (axis - axis.min()) * ((across - 1) / (np.ptp(axis) or 1))
@@ -114,17 +123,23 @@ class Painter:
         self.has_classes = column is not None and not column.holds_quantities
         self.classes = list(classes_of(column)) if column and self.has_classes else []
         self.codes = column.classes().codes if column and self.has_classes else np.empty(0, int)
-        if column and len(self.classes) > 10 * MOST_GROUPS:
+        if column and len(self.classes) > MOST_CLASSES:
             raise TableError(
                 f"{column.source}: column {column.name} has {len(self.classes):,} classes; "
-                f"at most {10 * MOST_GROUPS} can be coloured."
+                f"at most {MOST_CLASSES} can be coloured."
             )
         self._scale: Any = None
         self._density = LogNorm()
 
+    def _ranks(self) -> Array | None:
+        if self.has_classes:
+            sizes = np.bincount(self.codes - NO_CLASS)
+            return (sizes < RARE * len(self.codes))[self.codes - NO_CLASS]
+        return np.nan_to_num(self.column.numbers(), nan=-np.inf) if self.column else None
+
     def points(self, axes: Any, points: Floats, size: float | None = None) -> None:
         """`size` is in typographic points across; by default it falls as there are more."""
-        rows, counts = thinned(points)
+        rows, counts = thinned(self.figure, points, self._ranks())
         size = size or float(np.clip(190 / np.sqrt(len(points)), 1.5, 6))
         how: dict[str, Any] = {"rasterized": len(rows) > MOST_VECTORS, "zorder": 3}
 

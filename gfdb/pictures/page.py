@@ -10,13 +10,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from gfdb.core.errors import listing
+from gfdb.core.errors import TableError, listing
 from gfdb.core.version import __version__
 from gfdb.formats.delimited import readable
 from gfdb.pictures.style import shown
 
 MOST_ROWS, MOST_COLUMNS, WIDEST_CELL, LONGEST_NOTE = 1000, 24, 48, 600
 _FOLDERS = re.compile(r'(?<=[" ])[^", ][^",]*/(?=[^",/])')
+_QUOTED = re.compile(r"(?:'[^']*')+|(?:\"[^\"]*\")+")
+_QUOTED_FOLDERS = re.compile(r"(?<=^.).+/(?=[^/]{2})", re.DOTALL)
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
@@ -116,9 +118,11 @@ def _pairs(given: object, are_paths: bool) -> str:
     """The page is made to be passed on, so it names input files without their folders."""
     pairs = []
     for name, value in given.items() if isinstance(given, dict) else ():
+        if name == "query":
+            value = _QUOTED.sub(lambda quoted: _QUOTED_FOLDERS.sub("", quoted[0]), str(value))
         text = json.dumps(value, ensure_ascii=False)
         if value not in (None, []):
-            is_path = are_paths or name in ("source", "sheet")
+            is_path = are_paths or name in ("source", "sheet", "reference")
             pairs.append(f"{name} = {_FOLDERS.sub('', text) if is_path else text}")
     return ", ".join(pairs)
 
@@ -131,8 +135,15 @@ def _rows(table: pa.Table, caption: str, total: int) -> str:
         one.name: pa.types.is_integer(one.type) or pa.types.is_floating(one.type)
         for one in table.schema
     }
-    columns = [one.to_pylist() for batch in table.to_batches() for one in readable(batch).columns]
+    columns = [one.to_pylist() for batch in table.to_batches() for one in _readable(batch).columns]
     return _grid(is_number, (map(_cell, row) for row in zip(*columns, strict=True)), caption)
+
+
+def _readable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    try:
+        return readable(batch)
+    except TableError:  # such as k-mers in another tool's coding
+        return batch
 
 
 def _grid(is_number: dict[str, bool], rows: Iterable[Iterable[str]], caption: str = "") -> str:

@@ -24,7 +24,8 @@ from gfdb.store.summary import summary_of
 from gfdb.store.tables import table_files
 
 FIRST_ROWS = 8  # of a table that has no key figures
-READS_SHARE = 10  # a read takes about as long as so many other rows
+READS_SHARE = 10  # a short read takes about as long as so many other rows
+SHORT_READ_BYTES = 150  # as stored, at most; a longer read counts as several
 LEAST_READS = 1000  # of each sample
 # Where the usual picture alone is not the best choice.
 PICTURES = {
@@ -57,6 +58,7 @@ def sections_of(folder: TableFolder, max_rows: int) -> list[Section]:
         if section.name in tables and section.rows:
             with _noting(section, "It cannot be summed up"):
                 _fill(section, tables[section.name], small, max_rows)
+        section.notes = [note.replace(f"{folder.path}/", "") for note in section.notes]
     return sections
 
 
@@ -134,11 +136,12 @@ def _first_rows(table: Table, count: int) -> pa.Table:
 def _affordable(section: Section, table: Table, max_rows: int) -> Table | None:
     """As much of a table as is to be read. The section is told what that leaves out."""
     are_reads = _holds(table) == "reads"
-    if section.rows <= max_rows // (READS_SHARE if are_reads else 1):
+    length = max(section.facts["bytes"] // section.rows // SHORT_READ_BYTES, 1)
+    if section.rows <= (most := max_rows // (READS_SHARE * length if are_reads else 1)):
         return table
     samples = table.samples() if _holds(table) != "matrix" else None
     if are_reads:
-        each = max(max_rows // READS_SHARE // len(samples or [table]), LEAST_READS)
+        each = max(most // len(samples or [table]), LEAST_READS // length, 1)
         whose = "each sample" if samples else "the table"
         section.notes.append(f"Figures and pictures are of the first {each:,} reads of {whose}.")
         if not samples:

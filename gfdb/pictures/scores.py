@@ -67,7 +67,7 @@ def volcano(
     comparisons = style.first_few(figure, rows.groups("label"), MOST_PANELS, "comparisons")
     grid, keys = style.panels(figure, len(comparisons), 4 if len(comparisons) > 9 else 3), {}
     for axes, (name, own) in zip(grid, comparisons.items(), strict=True):
-        drawn = own[thinned(points[own])[0]]
+        drawn = own[thinned(figure, points[own])[0]]
         how: Any = {"markersize": 5 if len(own) < 500 else 3, "mew": 0, "linestyle": ""}
         for key, (color, marker, is_in) in groups.items():
             [keys[key]] = axes.plot(*points[drawn[is_in[drawn]]].T, marker, color=color, **how)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
+from gfdb.core.names import coded
 from gfdb.core.table import Table
 from gfdb.kernels.arrays import Floats, Ints
 from gfdb.pictures import style
@@ -160,12 +161,16 @@ def spectrum(
     rows, axes = Rows(table, "sample", "k", "count", "kmers"), figure.subplots()
     samples = rows.groups("sample", "count")
     counts, kmers = rows.complete("count"), rows.complete("kmers")
+    ks, lengths = coded(rows.text("k"))
     for sample, how in line_styles(figure, list(samples), labels, label).items():
-        own = samples[sample]
-        gaps = np.flatnonzero(np.diff(counts[own]) > 1) + 1  # no k-mer has the counts between
-        x, y = (np.insert(one[own], gaps, np.nan) for one in (counts, kmers))
-        [line] = axes.plot(x, y, marker=".", markersize=2.5, **how)
-        line.set_rasterized(len(rows) > style.MOST_VECTORS)
+        for k in np.unique(lengths[samples[sample]]).tolist():
+            own = samples[sample][lengths[samples[sample]] == k]
+            gaps = np.flatnonzero(np.diff(counts[own]) > 1) + 1  # no k-mer has the counts between
+            x, y = (np.insert(one[own], gaps, np.nan) for one in (counts, kmers))
+            [line] = axes.plot(x, y, marker=".", markersize=2.5, **how)
+            line.set_rasterized(len(rows) > style.MOST_VECTORS)
+            if len(own) < len(samples[sample]):
+                axes.annotate(f" k = {ks[k]}", (x[0], y[0]), size=7, in_layout=False)
     reach = np.quantile(counts, SHOWN_KMERS, weights=counts * kmers + 1, method="inverted_cdf")
     axes.set_yscale("log")
     if reach > LONGEST_LINEAR:
@@ -175,7 +180,7 @@ def spectrum(
         axes.set_xlim(0, 1.5 * reach + 1)
         style.whole_numbers(axes.xaxis)
     style.log_ticks(axes.yaxis)
-    k = next(iter(ks)) if len(ks := rows.groups("k")) == 1 else ""
+    k = ks[0].as_py() if len(ks) == 1 else ""
     axes.set(xlabel="Times seen", ylabel=f"Distinct {k or 'k'}-mers")
 
 

@@ -112,7 +112,8 @@ def legend(figure: Figure, keys: Mapping[str, Artist], title: str = "") -> None:
 
 def note(figure: Figure, text: str) -> None:
     """Say under the picture what it leaves out."""
-    figure.supxlabel(f"{figure.get_supxlabel()} {text}".strip(), fontsize=8, color="#555555")
+    if text not in figure.get_supxlabel():
+        figure.supxlabel(f"{figure.get_supxlabel()} {text}".strip(), fontsize=8, color="#555555")
 
 
 def first_few(figure: Figure, groups: Mapping[str, Any], most: int, what: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import csv
 import itertools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -44,8 +44,8 @@ class Parser(argparse.ArgumentParser):
                 raise OptionError(f"{self.prog} has no option {option[1]}.{hint}")
         return self.parse_intermixed_args(arguments)
 
-    def add_option(self, parameter: Parameter) -> None:
-        """An operation's option. It is left out of the result unless it is given."""
+    def add_option(self, parameter: Parameter, offers: Iterable[str] = ()) -> None:
+        """An operation's option, left out of the result unless given. Tab also gives `offers`."""
         how: dict[str, Any] = {"type": parameter.type if parameter.type in (int, float) else str}
         if parameter.type is bool:
             how = {"action": argparse.BooleanOptionalAction}
@@ -64,7 +64,7 @@ class Parser(argparse.ArgumentParser):
             *spellings, default=argparse.SUPPRESS, help=about.replace("%", "%%"), **how
         )
         if not (parameter.takes or parameter.is_path):
-            action.__dict__["completer"] = lambda **_: list(map(str, parameter.choices))
+            action.__dict__["completer"] = lambda **_: [*map(str, parameter.choices), *offers]
 
     def add_output(self, required: bool = False, about: str = "") -> None:
         self.add_argument(

@@ -32,6 +32,6 @@ def _parser(declaration: Declaration, about: str, count: str | None = None) -> P
     parser.add_argument(first.name, nargs=count, help=first.about)
     for option in options:
         if option.name not in OUTPUT_OPTIONS:
-            parser.add_option(option)
+            parser.add_option(option, KINDS if option.name == "kind" else ())
     parser.add_output(required=True, about=declaration.parameters["out"].about)
     return parser
