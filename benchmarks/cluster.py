@@ -62,7 +62,7 @@ def rows() -> Iterator[str]:
             times = _race(words, cluster.scheduler_address)
             yield _row(f"{words[0]}, one sample at {ONE_DEPTH}x", *times, target=None)
         times = _race(
-            ["assemble", made("long-reads", _make_long) / "reads"], cluster.scheduler_address
+            ["assemble", made("long-isolate", _make_long) / "reads"], cluster.scheduler_address
         )
         yield _row(f"assemble, long reads at {LONG_DEPTH}x", *times, target=None)
 

@@ -118,13 +118,16 @@ def _read_h5ad(file: Any, path: Path, layer: str) -> FileMatrix:
             require_memory(16 * cells, f"reading {cells:,} values", "Save them as sparse rows.")
             return from_anndata(anndata.read_h5ad(path), shown(path), layer)
         frames = file["obs"], file["raw/var" if layer == "raw" else "var"]
-        samples, features = (
-            _texts(index)
-            if index.attrs.get("encoding-type") == "string-array"
-            else spelled(anndata.io.read_elem(index))
-            for index in (frame[frame.attrs["_index"]] for frame in frames)
-        )
+        samples, features = (_names(frame[frame.attrs["_index"]], anndata) for frame in frames)
     return _read_rows(group, samples, features, shown(path))
+
+
+def _names(index: Any, anndata: Any) -> pa.Array:
+    """Plain text is read without pandas, which is slow to give its strings back."""
+    encoding = index.attrs.get("encoding-type")
+    if encoding == "nullable-string-array" and not index["mask"][:].any():
+        return _texts(index["values"])
+    return _texts(index) if encoding == "string-array" else spelled(anndata.io.read_elem(index))
 
 
 def _texts(dataset: Any) -> pa.Array:

@@ -10,6 +10,7 @@ from gfdb.core.declaration import operation
 from gfdb.core.executor import parallel_map, thread_count
 from gfdb.core.libraries import library_threads
 from gfdb.core.matrices import By, Columns, Matrix, Rows, embedding_table
+from gfdb.core.memory import empty
 from gfdb.core.pairs import Distances, row_starts
 from gfdb.core.parameters import About, Rounds, Seed
 from gfdb.core.table import Table
@@ -246,15 +247,15 @@ class _Order:
 
     def disparities(self, points: Floats) -> Floats:
         """The nearest numbers to a map's distances that keep the order; padded."""
-        from scipy.optimize import isotonic_regression
         from scipy.spatial.distance import pdist
 
-        from gfdb.kernels.ordination.stress import PADDING
+        from gfdb.kernels.ordination.stress import PADDING, make_rising
 
-        mapped, pairs = pdist(points), self.pairs
+        pairs, count = self.pairs, len(self.pairs)
+        padded = empty(count + PADDING, np.float64)
+        mapped, padded[count:] = pdist(points, out=padded[:count]), 0
         if len(self.ties):
             pairs, keys = pairs.copy(), self.ranks + mapped[self.tied] / (2 * mapped.max())
             pairs[self.ties] = self.tied[np.argsort(keys)]
-        disparities = np.zeros(len(mapped) + PADDING)
-        disparities[pairs] = isotonic_regression(mapped[pairs]).x
-        return disparities
+        make_rising(mapped, pairs, *empty(2 * count, np.float64).reshape(2, count))
+        return padded

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gfdb.kernels.arrays import Floats
+from gfdb.kernels.arrays import Floats, Ints
 from gfdb.kernels.float_vectors import lane_sum, multiply_add, square_root
 from gfdb.kernels.jit import kernel
 from gfdb.kernels.simd import fill, lanes_of, load, store, where
@@ -45,3 +45,27 @@ def add_stress(
                 total = total + force
             slopes[item] -= lane_sum(total)
     return float(lane_sum(stress))
+
+
+@kernel
+def make_rising(values: Floats, order: Ints, sums: Floats, sizes: Floats) -> None:
+    """Replace values by the nearest that never fall in this order, by pooling (Kruskal 1964).
+
+    `sums` and `sizes` are room for as many pools as there are values.
+    """
+    for at in range(len(order)):
+        sums[at] = values[np.uint64(order[at])]
+    pools = 0
+    for at in range(len(order)):
+        total, size = sums[at], 1.0
+        while pools and sums[np.uint64(pools - 1)] * size >= total * sizes[np.uint64(pools - 1)]:
+            pools -= 1
+            total, size = total + sums[np.uint64(pools)], size + sizes[np.uint64(pools)]
+        sums[np.uint64(pools)], sizes[np.uint64(pools)] = total, size
+        pools += 1
+    start = 0
+    for pool in range(pools):
+        mean, stop = sums[pool] / sizes[pool], start + int(sizes[pool])
+        for place in order[start:stop]:
+            values[np.uint64(place)] = mean
+        start = stop
