@@ -19,6 +19,7 @@ TYPED = {
     "convert my\t": "convert my reads.fq",
     "screen x --db=old=lab old.\t": "screen x --db=old=lab old.trimmed",
     "describe tri --db lab" + "\x02" * 9 + "\t": "describe trimmed --db lab",
+    "tables --db old=la\t": "tables --db old=lab/",
     "demo new\t": "demo new",
 }
 

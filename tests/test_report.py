@@ -86,7 +86,8 @@ def test_broken_tables_leave_the_rest(shell, here):
     assert rows(found["sound"]) == [{"items": "3", "clusters": "1", "unassigned": "1"}]
     assert "exists already" in shell("report", "db", "-o", "x.html").err
     assert "holds no tables" in shell("report", "nowhere", "-o", "y.html").err
-    assert "must end in .html" in shell("report", "db", "-o", "x.png").err
+    assert "takes one database" in shell("report", "-o", "y.html").err
+    assert "must end in .html" in shell("report", "--db", "db", "-o", "x.png").err
 
 
 def test_of_long_tables_only_a_part_is_read_and_the_page_says_so(demo_folder, here):

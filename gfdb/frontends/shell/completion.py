@@ -45,9 +45,13 @@ class _Places(argcomplete.completers.BaseCompleter):
     def __call__(self, *, prefix: str, action: argparse.Action, **_: Any) -> list[str]:
         if action.type not in (None, str):
             return []
+        if action.dest == "db":
+            name, equals, start = prefix.rpartition("=")
+            folders = argcomplete.FilesCompleter()(start)
+            return [name + equals + path for path in folders if path.endswith("/")]
         paths = argcomplete.FilesCompleter()(prefix)
-        if action.dest in ("db", "out", "query", "file"):
-            return [path for path in paths if action.dest != "db" or path.endswith("/")]
+        if action.dest in ("out", "query", "file"):
+            return paths
         words = [part for word in _words() for part in _option_and_value(word)]
         databases = [value for option, value in itertools.pairwise(words) if option == "--db"]
         with suppress(GfdbError):

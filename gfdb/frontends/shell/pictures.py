@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gfdb.core.declaration import Declaration
+from gfdb.core.errors import OptionError
 from gfdb.frontends.examples import Example
 from gfdb.frontends.pictures import OUTPUT_OPTIONS, PLOT, REPORT, plot, report
 from gfdb.frontends.shell.arguments import Parser, find_stored, open_databases
@@ -23,7 +24,13 @@ def run_plot(arguments: Sequence[str]) -> None:
 
 
 def run_report(arguments: Sequence[str]) -> None:
-    report(**vars(_parser(REPORT, REPORT.description).parse(arguments)))
+    parser = _parser(REPORT, REPORT.description, "?")
+    parser.add_argument("--db", metavar="FOLDER", help="another way to name the database")
+    given = vars(parser.parse(arguments))
+    folders = [folder for folder in (given.pop("database"), given.pop("db")) if folder]
+    if len(folders) != 1:
+        raise OptionError("gfdb report takes one database, as in gfdb report study -o study.html.")
+    report(folders[0], **given)
 
 
 def _parser(declaration: Declaration, about: str, count: str | None = None) -> Parser:
