@@ -20,6 +20,7 @@ TYPED = {
     "screen x --db=old=lab old.\t": "screen x --db=old=lab old.trimmed",
     "describe tri --db lab" + "\x02" * 9 + "\t": "describe trimmed --db lab",
     "tables --db old=la\t": "tables --db old=lab/",
+    "tables --db year=20\t": "tables --db year=2026/",
     "demo new\t": "demo new",
 }
 
@@ -27,6 +28,7 @@ TYPED = {
 @pytest.fixture
 def typing(here, monkeypatch):
     (here / "lab").mkdir()
+    (here / "year=2026").mkdir()
     (here / "lab/trimmed.parquet").touch()
     (here / "my reads.fq").touch()
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -45,11 +45,12 @@ class _Places(argcomplete.completers.BaseCompleter):
     def __call__(self, *, prefix: str, action: argparse.Action, **_: Any) -> list[str]:
         if action.type not in (None, str):
             return []
-        if action.dest == "db":
-            name, equals, start = prefix.rpartition("=")
-            folders = argcomplete.FilesCompleter()(start)
-            return [name + equals + path for path in folders if path.endswith("/")]
         paths = argcomplete.FilesCompleter()(prefix)
+        if action.dest == "db":
+            name, equals, start = prefix.partition("=")
+            if equals and not paths:  # a folder's own name may have one, as in `open_databases`
+                paths = [f"{name}={path}" for path in argcomplete.FilesCompleter()(start)]
+            return [path for path in paths if path.endswith("/")]
         if action.dest in ("out", "query", "file"):
             return paths
         words = [part for word in _words() for part in _option_and_value(word)]
