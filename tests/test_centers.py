@@ -10,8 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import gfdb
-from gfdb.clustering import gaussian_mixtures, lloyd
-from gfdb.core.columns import read_only
+from gfdb.clustering import clouds, gaussian_mixtures, lloyd, seeding
 from gfdb.core.libraries import library_threads
 from gfdb.kernels.distance.sums import ABSOLUTE, SQUARED
 from tests.ordination_tables import blobs, grouped_counts, long, wide
@@ -33,8 +32,7 @@ def best(result, column="inertia"):
 
 
 def cloud(points, core):
-    exact = lloyd.Cloud(*[read_only(points)] * 2, np.zeros(points.shape[1]), core, "")
-    return exact.narrowed()[0]
+    return clouds.Cloud.exact(points, core).narrowed()[0]
 
 
 @pytest.mark.parametrize(("count", "width", "k"), [(50, 1, 2), (1301, 3, 21), (2500, 9, 290)])
@@ -48,7 +46,7 @@ def test_bounds_change_none_of_lloyds_steps(count, width, k, core, metric, middl
     while not np.array_equal(labels := cdist(points, centers, metric).argmin(axis=1), before):
         centers = np.array([middle(points[labels == one], axis=0) for one in range(k)])
         before, steps = labels, steps + 1
-    found = cloud(points, core).descend(points[:k], 500)
+    found = lloyd.descend(cloud(points, core), points[:k], 500)
     assert (found.labels.tolist(), found.iterations) == (labels.tolist(), steps + 1)
     np.testing.assert_allclose(found.centers, centers, atol=1e-12)
     assert found.cost == pytest.approx(cdist(points, centers, metric).min(axis=1).sum())
@@ -57,7 +55,7 @@ def test_bounds_change_none_of_lloyds_steps(count, width, k, core, metric, middl
 @pytest.mark.parametrize("core", [SQUARED, ABSOLUTE])
 def test_empty_clusters_get_points_again(core):
     points = np.repeat([[0.0], [1], [5], [9]], 3, axis=0)
-    found = cloud(points, core).descend(np.array([[0.0], [50], [60], [70]]), 50)
+    found = lloyd.descend(cloud(points, core), np.array([[0.0], [50], [60], [70]]), 50)
     assert (sorted(found.centers.ravel()), found.cost, found.converged) == ([0, 1, 5, 9], 0, True)
 
 
@@ -68,6 +66,30 @@ def test_inertia_is_within_half_a_percent_of_scikit_learns(groups, width, k):
     with library_threads(1):
         theirs = [cluster.KMeans(k, n_init=4, random_state=seed).fit(points) for seed in range(5)]
     assert np.mean(ours) <= 1.005 * np.mean([model.inertia_ for model in theirs])
+
+
+@pytest.mark.parametrize("core", [SQUARED, ABSOLUTE])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sample_misses_no_small_far_cluster(core, seed):
+    random = np.random.default_rng(seed)
+    far = 1e5 * random.normal(size=(30, 4)) * np.geomspace(1, 1000, 30)[:, None]
+    points = np.vstack([far, random.normal(size=(10 * seeding.LEAST_SAMPLE, 4))])
+    labels = lloyd.k_means(points, 31, 1, seed, core=core).best.labels
+    assert np.bincount(labels)[labels[:30]].tolist() == [1] * 30
+
+
+def test_seeds_from_a_sample_cost_as_little_as_those_from_all_points(monkeypatch):
+    points = blobs(12_000, 6, 25)[0] * np.random.default_rng(0).lognormal(0, 0.3, (12_000, 1))
+
+    def mean_cost():
+        randoms = map(np.random.default_rng, range(12))
+        seeds = [seeding.choose_seeds(cloud(points, SQUARED), 30, random) for random in randoms]
+        assert all(len(np.unique(some, axis=0)) == 30 for some in seeds)
+        return np.mean([cdist(points, some, "sqeuclidean").min(axis=1).sum() for some in seeds])
+
+    sampled = mean_cost()
+    monkeypatch.setattr(seeding, "LEAST_SAMPLE", len(points))
+    assert sampled < 1.03 * mean_cost()
 
 
 def test_kmeans_tables_describe_one_clustering():
@@ -102,7 +124,7 @@ def test_units_offsets_and_far_outliers_cost_no_precision(method):
 
 @every_method
 def test_threads_change_no_bit(method, monkeypatch):
-    monkeypatch.setattr(lloyd, "CELLS_PER_BLOCK", 1000)
+    monkeypatch.setattr(clouds, "CELLS_PER_BLOCK", 1000)
     points = wide(blobs(700, 4, 3, apart=1)[0])
     results = [method(points, k=5, restarts=2, threads=threads) for threads in (1, 2, 3)]
     for tables in zip(*results, strict=True):
@@ -180,10 +202,10 @@ def test_each_item_is_nearest_to_its_own_mean_in_the_kernels_space(kernel):
 
 @pytest.mark.parametrize("covariance", ["full", "tied", "diagonal", "spherical"])
 def test_mixtures_equal_scikit_learns_in_any_units(covariance, monkeypatch):
-    monkeypatch.setattr(gaussian_mixtures, "TOLERANCE", 1e-9)
+    monkeypatch.setattr(gaussian_mixtures, "TOLERANCE", 1e-12)
     points = blobs(451, 3, 3, seed=1)[0] * [1, 1.5, 0.7] + 40
     kind = covariance.removesuffix("onal")
-    theirs = mixture.GaussianMixture(3, covariance_type=kind, tol=1e-9, max_iter=500)
+    theirs = mixture.GaussianMixture(3, covariance_type=kind, tol=1e-12, max_iter=500)
     with library_threads(1):
         theirs.set_params(random_state=0).fit(points)
     result = gfdb.gaussian_mixture(wide(points), k=3, covariance=covariance)

@@ -92,9 +92,9 @@ def _fill_costs(
 
 @kernel
 def try_centers(
-    rows: Array, panels: Array, core: int, kept: int, trials: Array, totals: Array
+    rows: Array, weights: Array, panels: Array, core: int, kept: int, trials: Array, totals: Array
 ) -> None:
-    """Each point's least cost, if each of the centres were added to those that it has.
+    """Each point's least cost times its weight, if each of the centres were added to its own.
 
     Its cost so far is in the column `kept` of `trials`. Each `RUN` is summed to a row of `totals`.
     """
@@ -108,7 +108,8 @@ def try_centers(
         for at in range(0, size, lanes_of(costs)):
             total = fill(costs, 0)
             for row in range(count):
-                least = min(load(costs, row * size + at), own[np.uint64(row), np.uint64(kept)])
+                cost = load(costs, row * size + at) * weights[np.uint64(top + row)]
+                least = min(cost, own[np.uint64(row), np.uint64(kept)])
                 store(costs, row * size + at, least)
                 total += least
             store(totals, top // RUN * size + at, total)
