@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.io import mmread
-from scipy.optimize import approx_fprime, linear_sum_assignment
+from scipy.optimize import approx_fprime, isotonic_regression, linear_sum_assignment
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import spearmanr
 from sklearn import datasets, decomposition, manifold
@@ -304,6 +304,17 @@ def test_scaling_recovers_a_flat_map_and_nonmetric_needs_only_the_order():
     bent = gfdb.mds(pairs.with_columns(pl.col("distance") ** 3), method="nonmetric")
     assert bent.fit["stress"][0] < 1e-3
     assert np.corrcoef(pdist(axes(bent.scores)), pdist(truth))[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("ranks", [1, 7, 900, 10**9])
+def test_disparities_are_the_isotonic_fit_with_each_tie_in_its_best_order(ranks):
+    random = np.random.default_rng(ranks)
+    points = random.random((80, 2))
+    mapped = pdist(points)
+    targets = np.ceil((mapped + random.random(len(mapped))) / 3 * ranks) / ranks
+    order = np.lexsort([mapped, targets])
+    found = stress._Order(targets).disparities(points)
+    np.testing.assert_allclose(found[order], isotonic_regression(mapped[order]).x)
 
 
 def test_metric_stress_is_no_worse_than_smacof():

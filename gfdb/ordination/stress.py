@@ -241,21 +241,28 @@ class _Order:
     def __init__(self, targets: Floats) -> None:
         self.pairs = np.argsort(targets)
         is_new = np.diff(targets[self.pairs], prepend=-1, append=2) > SAME**1.5
-        self.ties = np.flatnonzero(~(is_new[:-1] & is_new[1:]))
-        self.ranks = is_new[self.ties].cumsum()
-        self.tied = self.pairs[self.ties]
+        self.bounds = np.flatnonzero(is_new)
+        sizes = np.diff(self.bounds)
+        starts, sizes = self.bounds[:-1][sizes > 1], sizes[sizes > 1]
+        self.ties = [starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
 
     def disparities(self, points: Floats) -> Floats:
-        """The nearest numbers to a map's distances that keep the order; padded."""
+        """The nearest numbers to a map's distances that keep the order; padded.
+
+        Pooling changes only the lowest and the highest values of a tie, so that sorting them is
+        enough: which pair has which need not be followed.
+        """
         from scipy.spatial.distance import pdist
 
-        from gfdb.kernels.ordination.stress import PADDING, make_rising
+        from gfdb.kernels.ordination.stress import PADDING, clip_to_ranks, make_rising
 
-        pairs, count = self.pairs, len(self.pairs)
+        count = len(self.pairs)
         padded = empty(count + PADDING, np.float64)
         mapped, padded[count:] = pdist(points, out=padded[:count]), 0
-        if len(self.ties):
-            pairs, keys = pairs.copy(), self.ranks + mapped[self.tied] / (2 * mapped.max())
-            pairs[self.ties] = self.tied[np.argsort(keys)]
-        make_rising(mapped, pairs, *empty(2 * count, np.float64).reshape(2, count))
+        fitted, *room = empty(3 * count, np.float64).reshape(3, count)
+        mapped.take(self.pairs, out=fitted, mode="clip")
+        for places in self.ties:
+            fitted[places] = np.sort(fitted[places])
+        make_rising(fitted, *room)
+        clip_to_ranks(mapped, self.pairs, self.bounds, fitted)
         return padded

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from gfdb.kernels.arrays import Floats, Ints
+from gfdb.kernels.arrays import Floats, Ints, as_int
 from gfdb.kernels.float_vectors import lane_sum, multiply_add, square_root
-from gfdb.kernels.jit import kernel
+from gfdb.kernels.jit import inline, kernel
 from gfdb.kernels.simd import fill, lanes_of, load, store, where
 
 PADDING = 8  # the most doubles in a vector
+CHUNK = 1024  # values that are pooled within the cache
+LEAST_GAIN = 0.75  # a quick pass that leaves more than this share of the pools is the last
 
 
 @kernel
@@ -48,24 +50,60 @@ def add_stress(
 
 
 @kernel
-def make_rising(values: Floats, order: Ints, sums: Floats, sizes: Floats) -> None:
-    """Replace values by the nearest that never fall in this order, by pooling (Kruskal 1964).
+def make_rising(values: Floats, sums: Floats, sizes: Floats) -> None:
+    """Replace values by the nearest that never fall, by pooling (Kruskal 1964).
 
     `sums` and `sizes` are room for as many pools as there are values.
     """
-    for at in range(len(order)):
-        sums[at] = values[np.uint64(order[at])]
     pools = 0
-    for at in range(len(order)):
-        total, size = sums[at], 1.0
-        while pools and sums[np.uint64(pools - 1)] * size >= total * sizes[np.uint64(pools - 1)]:
-            pools -= 1
-            total, size = total + sums[np.uint64(pools)], size + sizes[np.uint64(pools)]
-        sums[np.uint64(pools)], sizes[np.uint64(pools)] = total, size
-        pools += 1
+    for top in range(0, len(values), CHUNK):
+        first, count = pools, min(CHUNK, len(values) - top)
+        for at in range(count):
+            place = np.uint64(first + at)
+            sums[place], sizes[place] = values[np.uint64(top + at)], 1
+        before = 2 * count
+        while count < LEAST_GAIN * before:
+            before, count = count, _pool_falling(sums[first:], sizes[first:], count)
+        for at in range(first, first + count):
+            total, size = sums[at], sizes[at]
+            while pools and sums[pools - 1] * size >= total * sizes[pools - 1]:
+                pools -= 1
+                total, size = total + sums[pools], size + sizes[pools]
+            sums[pools], sizes[pools] = total, size
+            pools += 1
     start = 0
     for pool in range(pools):
         mean, stop = sums[pool] / sizes[pool], start + int(sizes[pool])
-        for place in order[start:stop]:
-            values[np.uint64(place)] = mean
+        for at in range(start, stop):
+            values[np.uint64(at)] = mean
         start = stop
+
+
+@inline
+def _pool_falling(sums: Floats, sizes: Floats, count: int) -> int:
+    """Join each run of pools whose means fall, and return how many are left.
+
+    That halves noisy values, and without the branch that the exact step mispredicts.
+    """
+    total, size, last = sums[0], sizes[0], np.uint64(0)
+    earlier_total, earlier_size = total, size
+    for at in range(np.uint64(1), np.uint64(count)):
+        own_total, own_size = sums[at], sizes[at]
+        rises = earlier_total * own_size < own_total * earlier_size
+        sums[last], sizes[last] = total, size
+        last += np.uint64(rises)
+        total, size = own_total + (not rises) * total, own_size + (not rises) * size
+        earlier_total, earlier_size = own_total, own_size
+    sums[last], sizes[last] = total, size
+    return as_int(last) + 1
+
+
+@kernel
+def clip_to_ranks(values: Floats, order: Ints, bounds: Ints, fitted: Floats) -> None:
+    """Keep the values of each rank, `order[bounds[rank]:bounds[rank + 1]]`, within its `fitted`."""
+    for rank in range(len(bounds) - 1):
+        start, stop = np.uint64(bounds[rank]), np.uint64(bounds[rank + 1])
+        low, high = fitted[start], fitted[stop - np.uint64(1)]
+        for at in range(start, stop):
+            place = np.uint64(order[at])
+            values[place] = min(max(values[place], low), high)
