@@ -29,9 +29,13 @@ HELD_ROWS = 16  # of the chain's last links, so that few rows are gathered twice
 
 @kernel
 def merge_by_chain(cells: Floats, method: int, state: Floats, kept: Ints, merges: Floats) -> bool:
-    """Follow nearest neighbours until two are each other's: quadratic, for methods up to Ward's."""
+    """Follow nearest neighbours until two are each other's: quadratic, for methods up to Ward's.
+
+    A merger takes the earlier slot, whose row has fewer scattered cells. Ties go by `ITEMS`, where
+    it has the later item, as it would have the later slot in scipy.
+    """
     width, zero = len(kept), as_int(0)
-    offsets, rows = state[OFFSETS], state[ROWS:]
+    offsets, items, rows = state[OFFSETS], state[ITEMS], state[ROWS:]
     chain, holders, depth = np.empty(width, np.int64), np.empty(HELD_ROWS, np.int64), 0
     for merge in range(len(merges)):
         if not merge or len(kept) - merge < SQUEEZE_BELOW * width:
@@ -41,12 +45,13 @@ def merge_by_chain(cells: Floats, method: int, state: Floats, kept: Ints, merges
             for held in range(HELD_ROWS):
                 holders[held] = -1
         if not depth:
-            chain[0], depth = first_within(state[BOUNDS], zero, offsets, zero, width, 0.0), 1
+            first = least(items, zero, offsets, zero, width)
+            chain[0], depth = first_within(items, zero, offsets, zero, width, first), 1
         while True:
             tip, row = chain[depth - 1], _held(cells, width, chain, depth - 1, rows, holders)
             offsets[tip] = FREE
             apart = least(rows[row], zero, offsets, zero, width)
-            nearest = first_within(rows[row], zero, offsets, zero, width, apart)
+            nearest = _first_item_within(rows[row], state, width, apart)
             offsets[tip] = 0
             if not apart < np.inf:
                 return False
@@ -58,16 +63,20 @@ def merge_by_chain(cells: Floats, method: int, state: Floats, kept: Ints, merges
             depth += 1
         depth -= 2
         other = _held(cells, width, chain, depth, rows, holders)
-        if tip > chain[depth]:
+        if items[tip] > items[chain[depth]]:
             row, other = other, row
-        low, high = holders[row], holders[other]
-        _merge(method, state, width, low, high, rows[row], rows[other], merges[merge])
-        write_row(cells, width, high, rows[other])
+        gone, home = holders[row], holders[other]
+        _merge(method, state, width, gone, home, rows[row], rows[other], merges[merge])
+        if gone < home:
+            gone, home = home, gone
+            for field in range(ROWS):
+                state[field, home], state[field, gone] = state[field, gone], state[field, home]
+        write_row(cells, width, home, rows[other])
         for held in range(HELD_ROWS):
-            if holders[held] in (low, high):
+            if holders[held] in (gone, home):
                 holders[held] = -1
             elif holders[held] >= 0:
-                rows[held, high] = rows[other, holders[held]]
+                rows[held, home] = rows[other, holders[held]]
     return True
 
 
@@ -88,6 +97,17 @@ def merge_closest(cells: Floats, method: int, state: Floats, kept: Ints, merges:
         lower_bounds(second, high, width, offsets, bounds, 0.0)
         write_row(cells, width, high, second)
     return True
+
+
+@subroutine
+def _first_item_within(row: Floats, state: Floats, width: int, limit: float) -> int:
+    """Of the slots in use that are no farther than the limit, the one with the first item."""
+    offsets, items, zero = state[OFFSETS], state[ITEMS], as_int(0)
+    first = slot = first_within(row, zero, offsets, zero, width, limit)
+    while slot < width:
+        first = slot if items[slot] < items[first] else first
+        slot = first_within(row, zero, offsets, slot + 1, width, limit)
+    return first
 
 
 @subroutine
