@@ -43,7 +43,8 @@ def from_text(data: Bytes, offsets: Ints, valid: Flags | None = None, type: Any 
 
 def from_rows(rows: Bytes, type: Any = TEXT) -> pa.Array:
     """Strings of one length, from the rows of a matrix of bytes."""
-    offsets = np.arange(len(rows) + 1) * rows.shape[1]
+    offsets = np.arange(len(rows) + 1)
+    offsets *= rows.shape[1]
     return from_text(np.ascontiguousarray(rows).reshape(-1), offsets, type=type)
 
 
@@ -85,8 +86,8 @@ def row_at(text: Text, position: int) -> int:
 
 
 def repeated(value: str, count: int) -> pa.Array:
-    letters = np.frombuffer(value.encode(), np.uint8)
-    return from_text(np.tile(letters, count), np.arange(count + 1) * len(letters))
+    letters = value.encode()
+    return from_rows(np.frombuffer(letters * count, np.uint8).reshape(count, len(letters)))
 
 
 def is_constant(array: pa.Array) -> bool:

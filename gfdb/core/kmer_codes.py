@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from gfdb.core.columns import as_text, from_numbers, from_rows, from_text, lengths_of, offsets_of
 from gfdb.core.errors import TableError, excerpt
+from gfdb.core.memory import empty
 from gfdb.core.schemas import BLOB
 from gfdb.kernels.arrays import Array, Bytes, Ints
 
@@ -36,8 +37,13 @@ def keys_to_column(keys: Array, k: int) -> pa.Array:
     """From a matrix of words, the lowest first."""
     if k <= LONGEST_SHORT_K:
         return from_numbers(keys[:, 0].view(np.int64))
-    big_endian = keys[:, ::-1].astype(">u8", order="C").view(np.uint8)
-    return from_rows(big_endian[:, -(k // 4 + 1) :], BLOB)
+    width = k // 4 + 1
+    rows = empty(len(keys) * width, np.uint8).reshape(len(keys), width)
+    for word in reversed(range(key_words(k))):  # the next overwrites what the highest has to spare
+        start = width - 8 * (word + 1)
+        target = rows[:, max(start, 0) :][:, :8].view(">u8")
+        target[:, 0] = keys[:, word] << -8 * start if start < 0 else keys[:, word]
+    return from_rows(rows, BLOB)
 
 
 def column_to_keys(column: pa.Array, k: int) -> Array:

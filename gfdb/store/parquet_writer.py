@@ -20,6 +20,7 @@ from gfdb.store.row_groups import (
     GROUP_COLUMNS,
     GROUP_COMPRESSED_SIZE,
     GROUP_OFFSET,
+    GROUP_ROWS,
     RowGroup,
     encode_row_group,
     shift_column,
@@ -27,7 +28,7 @@ from gfdb.store.row_groups import (
 from gfdb.store.thrift import BINARY, INT64, LIST, STRUCT
 
 MAGIC = b"PAR1"
-FILE_ROWS, FILE_KEY_VALUES, GROUP_ROWS = 3, 5, 3  # field numbers from parquet.thrift
+FILE_ROWS, FILE_KEY_VALUES = 3, 5  # field numbers from parquet.thrift
 ROW_GROUP_ROWS = 1 << 17  # a look-up decodes one group, and the footer of all
 ROW_GROUP_BYTES = 12 * MEGABYTE
 

@@ -1,8 +1,9 @@
 """Encodes one Parquet row group, so that many can be encoded at once for one file.
 
-pyarrow encodes the values. The pages are compressed and checksummed here: on shotgun reads,
-zstd's entropy coder alone is three times as fast as level 1, and smaller, and pyarrow cannot ask
-for that. A trial on each column of bases or qualities picks between it and match finding.
+pyarrow encodes the values, unless `delta_pages` can. The pages are compressed and checksummed
+here: on shotgun reads, zstd's entropy coder alone is three times as fast as level 1, and smaller,
+and pyarrow cannot ask for that. A trial on each column of bases or qualities picks between it and
+match finding.
 """
 
 import functools
@@ -20,14 +21,17 @@ from gfdb.core.columns import from_numbers, is_constant
 from gfdb.core.memory import MEGABYTE, scratch
 from gfdb.core.schemas import BLOB, TEXT, known_columns
 from gfdb.store import thrift
+from gfdb.store.delta_pages import delta_pages
 from gfdb.store.thrift import INT32, INT64, Struct
 
 # Field numbers from parquet.thrift.
 FILE_ROW_GROUPS = 4
-GROUP_COLUMNS, GROUP_OFFSET, GROUP_COMPRESSED_SIZE, GROUP_ORDINAL = 1, 5, 6, 7
+GROUP_COLUMNS, GROUP_SIZE, GROUP_ROWS = 1, 2, 3
+GROUP_OFFSET, GROUP_COMPRESSED_SIZE, GROUP_ORDINAL = 5, 6, 7
 CHUNK_METADATA = 3
 PATH, CODEC, UNCOMPRESSED_SIZE, COMPRESSED_SIZE, DATA_OFFSET, DICTIONARY_OFFSET = 3, 4, 6, 7, 9, 11
-PAGE_COMPRESSED_SIZE, PAGE_CHECKSUM = 3, 4
+VALUE_COUNT, SIZE_STATISTICS = 5, 16
+PAGE_SIZE, PAGE_COMPRESSED_SIZE, PAGE_CHECKSUM, DATA_PAGE, PAGE_VALUE_COUNT = 2, 3, 4, 5, 1
 ZSTD_CODEC = 6
 
 _LITERAL_COMPRESSION_MODE = 1002  # ZSTD_c_literalCompressionMode; fast levels turn it off
@@ -48,17 +52,24 @@ class RowGroup(NamedTuple):
 
 def encode_row_group(rows: pa.Table) -> RowGroup:
     storages = _storages(rows.schema)
-    data, footer = _encode_plainly(rows)
+    encodings = {name: _encoding(storage, rows[name]) for name, storage in storages.items()}
+    own = delta_pages(rows, encodings)
+    given = pa.table([page.extremes for page in own], schema=rows.schema) if own else rows
+    data, footer = _encode_plainly(given, storages, encodings)
     group = footer[FILE_ROW_GROUPS][1][1][0]
     pieces: list[Any] = []
-    size = 0
-    for chunk in group[GROUP_COLUMNS][1][1]:
+    size = plain_size = 0
+    for number, chunk in enumerate(group[GROUP_COLUMNS][1][1]):
         column = chunk[CHUNK_METADATA][1]
         start = column.get(DICTIONARY_OFFSET, column[DATA_OFFSET])[1]
         pages = data[start : start + column[COMPRESSED_SIZE][1]]
+        if own:
+            pages = _refilled(pages, column, own[number].pieces, len(rows))
         pieces += _pack_pages(pages, column, storages[column[PATH][1][1][0].decode()])
         shift_column(column, size)
         size += column[COMPRESSED_SIZE][1]
+        plain_size += column[UNCOMPRESSED_SIZE][1]
+    group[GROUP_ROWS], group[GROUP_SIZE] = (INT64, len(rows)), (INT64, plain_size)
     group[GROUP_COMPRESSED_SIZE] = INT64, size
     group.pop(GROUP_ORDINAL, None)
     return RowGroup(pieces, group, footer)
@@ -70,10 +81,20 @@ def shift_column(column: Struct, distance: int) -> None:
             column[field] = INT64, column[field][1] + distance
 
 
-def _encode_plainly(rows: pa.Table) -> tuple[memoryview, Struct]:
+def _refilled(pages: memoryview, column: Struct, pieces: list[Any], count: int) -> memoryview:
+    """A column chunk with other values in its one data page, and its metadata to match."""
+    start = column[DATA_OFFSET][1] - column.get(DICTIONARY_OFFSET, column[DATA_OFFSET])[1]
+    header = thrift.decode(pages, start)[0]
+    header[PAGE_SIZE] = header[PAGE_COMPRESSED_SIZE] = INT32, sum(map(len, pieces))
+    header[DATA_PAGE][1][PAGE_VALUE_COUNT], column[VALUE_COUNT] = (INT32, count), (INT64, count)
+    column.pop(SIZE_STATISTICS, None)
+    return memoryview(b"".join([pages[:start], thrift.encode(header), *pieces]))
+
+
+def _encode_plainly(
+    rows: pa.Table, storages: dict[str, str], encodings: dict[str, str | None]
+) -> tuple[memoryview, Struct]:
     """A whole uncompressed file, and its footer."""
-    storages = _storages(rows.schema)
-    encodings = {name: _encoding(storage, rows[name]) for name, storage in storages.items()}
     leaves = [leaf for field in rows.schema for leaf in _leaves(field.name, field.type)]
     columns = [
         values if encodings[name] else _as_dictionary(values)

@@ -51,7 +51,7 @@ def encode(struct: Struct) -> bytearray:
 
 def _write(encoded: bytearray, kind: int, value: Any) -> None:
     if INT16 <= kind <= INT64:
-        _write_varint(encoded, (value << 1) ^ (value >> 63))
+        write_varint(encoded, (value << 1) ^ (value >> 63))
     elif kind == STRUCT and isinstance(value, dict):
         before = 0
         for number, (kind, field) in sorted(value.items()):
@@ -67,16 +67,16 @@ def _write(encoded: bytearray, kind: int, value: Any) -> None:
         element, items = value
         encoded.append(min(len(items), 15) << 4 | element)
         if len(items) >= 15:
-            _write_varint(encoded, len(items))
+            write_varint(encoded, len(items))
         for item in items:
             _write(encoded, element, item)
     else:
         if kind == BINARY:
-            _write_varint(encoded, len(value))
+            write_varint(encoded, len(value))
         encoded += value
 
 
-def _write_varint(encoded: bytearray, value: int) -> None:
+def write_varint(encoded: bytearray, value: int) -> None:
     while value > 127:
         encoded.append(value & 127 | 128)
         value >>= 7
