@@ -144,11 +144,7 @@ class Triples:
 
         def recode(at: int) -> tuple[Array, Array, Floats]:
             first, second, values = parts.pop(at)
-            return (
-                self._codes[0][at].take(first.codes),
-                self._codes[1][at].take(second.codes),
-                values,
-            )
+            return _recoded(first, self._codes[0][at]), _recoded(second, self._codes[1][at]), values
 
         parts = dict(enumerate(self._parts))
         self._parts = []
@@ -164,6 +160,11 @@ class Triples:
                 array[start : start + len(values)] = values
             start += len(part[0])
         return arrays[0], arrays[1], arrays[2]
+
+
+def _recoded(column: Coded, codes: Array) -> Array:
+    """Arrow takes by narrow numbers three times as fast as numpy, which widens them first."""
+    return np.asarray(pc.take(from_numbers(codes), from_numbers(column.codes), boundscheck=False))
 
 
 def _roughly_coded(column: pa.Array) -> Coded:

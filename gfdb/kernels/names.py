@@ -56,6 +56,18 @@ def _is_named(seen: Ints, code: int, low: int, high: int, length: int) -> bool:
     return not difference
 
 
+@inline
+def _follow_steps(views: Ints, seen: Ints, row: int, code: int, step: int, codes: Array) -> int:
+    """Names come in runs, or again and again in one order. Returns the first row that is news."""
+    at, guess = np.uint64(row), np.uint64(code + step)
+    while at < np.uint64(len(views)) and guess < np.uint64(len(seen)):
+        if views[at, 0] != seen[guess, 0] or views[at, 1] != seen[guess, 1]:
+            break
+        codes[at] = guess
+        at, guess = at + np.uint64(1), guess + np.uint64(step)
+    return as_int(at)
+
+
 @kernel
 def number_views(views: Ints, buffers: Ints, by_text: bool, codes: Array, firsts: Ints) -> int:
     """Give each row of `views` a code, and each code its first row. `buffers` are addresses.
@@ -67,15 +79,9 @@ def number_views(views: Ints, buffers: Ints, by_text: bool, codes: Array, firsts
     slots = np.full(1 << SLOT_BITS, -1, np.int32)
     seen = np.empty((len(views), 2), np.int64)
     count, origin = 0, as_int(buffers.ctypes.data)
-    code = step = steady = as_int(0)
-    for row in range(len(views)):
+    row = code = step = steady = as_int(0)
+    while row < len(views):
         low, high, length = views[row, 0], views[row, 1], as_int(0)
-        # Names come in runs, or again and again in one order: then the next code is no news.
-        guess = code + step
-        is_steady = steady > STEADY_ROWS and guess < count and not by_text
-        if is_steady and _is_named(seen, guess, low, high, length):
-            code = codes[row] = guess
-            continue
         before, state, last = code, _mixed(as_int(0), low), high
         if by_text and low & _LOW_HALF > LONGEST_INLINE:
             length, high = low & _LOW_HALF, _address(buffers, high)
@@ -95,4 +101,8 @@ def number_views(views: Ints, buffers: Ints, by_text: bool, codes: Array, firsts
                 seen[count, 0], seen[count, 1], firsts[count] = low, high, row
                 count += 1
         codes[row], steady, step = code, (steady + 1) * (code - before == step), code - before
+        row += 1
+        if steady > STEADY_ROWS and not by_text:
+            row = _follow_steps(views, seen[:count], row, code, step, codes)
+            code = as_int(codes[row - 1])
     return count

@@ -48,7 +48,10 @@ def merge_by_chain(cells: Floats, method: int, state: Floats, kept: Ints, merges
             first = least(items, zero, offsets, zero, width)
             chain[0], depth = first_within(items, zero, offsets, zero, width, first), 1
         while True:
-            tip, row = chain[depth - 1], _held(cells, width, chain, depth - 1, rows, holders)
+            tip, row = (
+                chain[depth - 1],
+                _held(cells, width, offsets, chain, depth - 1, rows, holders),
+            )
             offsets[tip] = FREE
             apart = least(rows[row], zero, offsets, zero, width)
             nearest = _first_item_within(rows[row], state, width, apart)
@@ -62,7 +65,7 @@ def merge_by_chain(cells: Floats, method: int, state: Floats, kept: Ints, merges
             chain[depth] = nearest
             depth += 1
         depth -= 2
-        other = _held(cells, width, chain, depth, rows, holders)
+        other = _held(cells, width, offsets, chain, depth, rows, holders)
         if items[tip] > items[chain[depth]]:
             row, other = other, row
         gone, home = holders[row], holders[other]
@@ -71,7 +74,7 @@ def merge_by_chain(cells: Floats, method: int, state: Floats, kept: Ints, merges
             gone, home = home, gone
             for field in range(ROWS):
                 state[field, home], state[field, gone] = state[field, gone], state[field, home]
-        write_row(cells, width, home, rows[other])
+        write_row(cells, width, offsets, home, rows[other])
         for held in range(HELD_ROWS):
             if holders[held] in (gone, home):
                 holders[held] = -1
@@ -91,11 +94,11 @@ def merge_closest(cells: Floats, method: int, state: Floats, kept: Ints, merges:
         low, high = closest_pair(cells, width, offsets, bounds, 0.0)
         if low < 0:
             return False
-        read_row(cells, width, low, first)
-        read_row(cells, width, high, second)
+        read_row(cells, width, offsets, low, first)
+        read_row(cells, width, offsets, high, second)
         _merge(method, state, width, low, high, first, second, merges[merge])
         lower_bounds(second, high, width, offsets, bounds, 0.0)
-        write_row(cells, width, high, second)
+        write_row(cells, width, offsets, high, second)
     return True
 
 
@@ -119,12 +122,14 @@ def _place(values: Ints, wanted: int) -> int:
 
 
 @subroutine
-def _held(cells: Floats, width: int, chain: Ints, link: int, rows: Floats, holders: Ints) -> int:
+def _held(
+    cells: Floats, width: int, offsets: Floats, chain: Ints, link: int, rows: Floats, holders: Ints
+) -> int:
     """Which of `rows` has the distances of a link of the chain, once they are fetched."""
     row = link % HELD_ROWS
     if holders[row] != chain[link]:
         holders[row] = chain[link]
-        read_row(cells, width, chain[link], rows[row])
+        read_row(cells, width, offsets, chain[link], rows[row])
     return row
 
 

@@ -52,8 +52,8 @@ def join_neighbors(
         low, high = closest_pair(cells, width, offsets, bounds, drift)
         if low < 0:
             return False
-        read_row(cells, width, low, first)
-        read_row(cells, width, high, second)
+        read_row(cells, width, offsets, low, first)
+        read_row(cells, width, offsets, high, second)
         apart, node = first[high], 2 * count - left
         a, b = as_int(nodes[low]), as_int(nodes[high])
         parents[a] = parents[b] = node
@@ -71,7 +71,7 @@ def join_neighbors(
         drift -= least(before, as_int(0), offsets, as_int(0), width)
         offsets[low], sums[low], nodes[low] = total * share, total, node
         lower_bounds(first, low, width, offsets, bounds, drift)
-        write_row(cells, width, low, first)
+        write_row(cells, width, offsets, low, first)
     squeeze(cells, width, slots, kept)
     for slot in range(3):  # each one's branch is half the way round, less the side across
         parents[as_int(nodes[slot])] = 2 * count - 3

@@ -95,11 +95,11 @@ def lower_bounds(
 
 
 @subroutine
-def read_row(cells: Floats, width: int, slot: int, row: Floats) -> None:
-    """A slot's distances to all, and 0 to itself. Each earlier one is a cache miss."""
+def read_row(cells: Floats, width: int, offsets: Floats, slot: int, row: Floats) -> None:
+    """A slot's distances to all, and 0 to itself. Each earlier one in use is a cache miss."""
     at = slot - 1
     for other in range(slot):
-        row[other] = cells[np.uint64(at)]
+        row[other] = cells[np.uint64(at * (offsets[other] != FREE))]
         at += width - other - 2
     row[slot] = 0
     source, target = cells[at + 1 :], row[slot + 1 : width]
@@ -108,11 +108,12 @@ def read_row(cells: Floats, width: int, slot: int, row: Floats) -> None:
 
 
 @subroutine
-def write_row(cells: Floats, width: int, slot: int, row: Floats) -> None:
-    at = slot - 1
+def write_row(cells: Floats, width: int, offsets: Floats, slot: int, row: Floats) -> None:
+    at, first = slot - 1, cells[0]  # free slots write to the first cell, which stays in the cache
     for other in range(slot):
-        cells[np.uint64(at)] = row[other]
+        cells[np.uint64(at * (offsets[other] != FREE))] = row[other]
         at += width - other - 2
+    cells[0] = row[0] if slot == 1 else first
     target, source = cells[at + 1 :], row[slot + 1 : width]
     for other in range(len(source)):
         target[other] = source[other]
