@@ -19,7 +19,7 @@ from gfdb.store.provenance import Provenance
 def check(tmp_path, monkeypatch):
     def write(rows, name, least_rows):
         monkeypatch.setattr(delta_pages, "LEAST_ROWS", least_rows)
-        table = Table.stream(rows.schema, lambda: iter(rows.to_batches(100)))
+        table = Table(rows.schema, lambda _: iter(rows.to_batches(100)))
         write_parquet(table, tmp_path / name, Provenance("test", {}, {}))
         return tmp_path / name
 

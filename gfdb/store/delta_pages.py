@@ -31,14 +31,13 @@ def delta_pages(rows: pa.Table, encodings: dict[str, str | None]) -> list[Page] 
     fits = all(_ENCODINGS.get(field.type, "") == encodings[field.name] for field in rows.schema)
     if not fits or len(rows) < LEAST_ROWS or "numba" not in sys.modules:
         return None
+    levels = _run(len(rows), 1)  # every column is stored as one that may have NULLs
     pages = []
-    for field, values in zip(rows.schema, rows.columns, strict=True):
-        encode = _constant if field.type == TEXT else _keys if field.type == BLOB else _numbers
+    for values in rows.columns:
+        encode = _constant if values.type == TEXT else _keys if values.type == BLOB else _numbers
         if values.null_count or not (page := encode(values)):
             return None
-        if field.nullable:
-            levels = _run(len(rows), 1)
-            page.pieces.insert(0, len(levels).to_bytes(4, "little") + levels)
+        page.pieces.insert(0, len(levels).to_bytes(4, "little") + levels)
         pages.append(page)
     return pages
 

@@ -17,18 +17,18 @@ def pack_deltas(values: Ints, packed: Bytes) -> int:
     """Encode one value or more, and return the size: at most 9 bytes for each, and a block's more.
 
     A block has the least of its differences, and each one's excess in as few bits as its miniblock
-    needs. Differences wrap around, as the format says.
+    needs.
     """
     size = _put_varint(packed, _put_varint(packed, as_int(0), as_int(BLOCK)), as_int(MINIBLOCKS))
     size = _put_varint(packed, _put_varint(packed, size, len(values)), _zigzag(values[0]))
     excesses, words = np.empty(BLOCK, np.int64), np.empty(MINIBLOCK + 1, np.uint64)
     for top in range(0, len(values) - 1, BLOCK):
         own = values[top : top + BLOCK + 1]
-        least = own[1] - own[0]
+        least = _minus(own[1], own[0])
         for at in range(len(own) - 1):
-            least = min(least, own[at + 1] - own[at])
+            least = min(least, _minus(own[at + 1], own[at]))
         for at in range(len(own) - 1):
-            excesses[at] = own[at + 1] - own[at] - least
+            excesses[at] = _minus(_minus(own[at + 1], own[at]), least)
         for at in range(len(own) - 1, BLOCK):
             excesses[at] = 0
         widths = _put_varint(packed, size, _zigzag(least))
@@ -38,6 +38,12 @@ def pack_deltas(values: Ints, packed: Bytes) -> int:
             move(packed, size, words, 0, 8 * bits)
             size += 8 * bits
     return size
+
+
+@inline
+def _minus(value: int, other: int) -> int:
+    """Wraps around, as the format says; signed overflow would be undefined."""
+    return as_int(np.uint64(value) - np.uint64(other))
 
 
 @inline

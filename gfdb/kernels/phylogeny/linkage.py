@@ -106,10 +106,10 @@ def merge_closest(cells: Floats, method: int, state: Floats, kept: Ints, merges:
 def _first_item_within(row: Floats, state: Floats, width: int, limit: float) -> int:
     """Of the slots in use that are no farther than the limit, the one with the first item."""
     offsets, items, zero = state[OFFSETS], state[ITEMS], as_int(0)
-    first = slot = first_within(row, zero, offsets, zero, width, limit)
-    while slot < width:
-        first = slot if items[slot] < items[first] else first
-        slot = first_within(row, zero, offsets, slot + 1, width, limit)
+    first = first_within(row, zero, offsets, zero, width, limit)
+    for slot in range(first_within(row, zero, offsets, first + 1, width, limit), width):
+        if items[slot] < items[first] and row[slot] - offsets[slot] <= limit:
+            first = slot
     return first
 
 
