@@ -2,9 +2,12 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import numba
+import numpy as np
 import pytest
 
 import gfdb
@@ -47,6 +50,16 @@ def test_the_aligner_is_ready_before_the_further_job_ends(here, monkeypatch):
     (here / "go").touch()
     head_start._started[0].communicate()
     assert (here / "done").exists()
+
+
+def test_a_later_kernel_is_compiled_for_its_call_but_not_run(monkeypatch):
+    monkeypatch.setattr(head_start, "_started", ["a process"])
+    numbers = np.ones(3)
+    call = partial(numba.njit(lambda values: values.fill(0)), numbers)
+    head_start.compile_meanwhile(call)
+    assert (len(call.func.signatures), numbers.sum()) == (1, 3)
+    call()
+    assert (len(call.func.signatures), numbers.sum()) == (1, 0)
 
 
 def test_the_small_evaluation_runs_the_long_read_mapper(monkeypatch):

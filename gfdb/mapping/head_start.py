@@ -7,6 +7,7 @@ import atexit
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -31,6 +32,13 @@ def start_compiling_aligner(then: Callable[[], None] | None = None) -> None:
     command, quiet = [sys.executable, "-P", "-c", "\n".join(lines)], subprocess.DEVNULL
     _started.append(subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet))
     atexit.register(_started[0].kill)
+
+
+def compile_meanwhile(call: partial[Any]) -> None:
+    """Compile a kernel that is needed after the aligner, rather than wait for that."""
+    kernel: Any = call.func
+    if _started and not kernel.signatures:
+        kernel.compile(tuple(map(kernel.typeof_pyval, call.args)))
 
 
 def wait_for_aligner() -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from gfdb.kernels.mapping.gapped import adopt_alignments
 from gfdb.kernels.mapping.pairing import ALL, FIRST, RANDOM, Choice, Inserts, choose_places
 from gfdb.kernels.mapping.places import Genome, Strands
 from gfdb.kernels.sam_flags import REVERSE
+from gfdb.mapping.head_start import compile_meanwhile
 from gfdb.mapping.pieces import Piece
 from gfdb.mapping.placed import AS_THEY_ARE, Placed, align_in_turn, read_starts, stretches
 from gfdb.mapping.reference import Reference
@@ -38,9 +40,11 @@ def place_short_reads(
     most = MOST_EQUAL_PLACES if choice.multi == ALL else MOST_PLACES
     search = Search(most, -1 if choice.multi == FIRST else choice.luck)
     found = find_places(reference.seeds, genome, reads, piece.has_mate, inserts, search)
-    cigars = pa.concat_arrays([pa.nulls(0, TEXT), *_align_with_gaps(found, genome, reads)])
     room = np.empty(2 * len(found.places))
-    choose_places(reads, *found, piece.has_mate, inserts, choice, room)
+    choose = partial(choose_places, reads, *found, piece.has_mate, inserts, choice, room)
+    compile_meanwhile(choose)
+    cigars = pa.concat_arrays([pa.nulls(0, TEXT), *_align_with_gaps(found, genome, reads)])
+    choose()
     places = found.places
     has_end = places["read_stop"] == piece.lengths[places["read"]]
     places["score"] += CLIP * (2 - (places["read_start"] == 0) - has_end)  # as bwa reports it
