@@ -162,7 +162,7 @@ def _fresh_install() -> Iterator[None]:
 
 
 def cold_rows(names: Sequence[str]) -> Iterator[str]:
-    """The sums come from one pass. Whatever may be over the limit is then timed by itself."""
+    """The sums come from one pass, and leave out start-up. Those near the limit are then timed."""
     demo = remove(WORK / "demo")
     run([*GFDB, "demo", demo])
     in_demo = "env", "-C", demo, f"PYTHONPATH={Path(__file__).parents[1]}"
@@ -181,7 +181,7 @@ def cold_rows(names: Sequence[str]) -> Iterator[str]:
     with _fresh_install():
         lines = run([*in_demo, sys.executable, "-m", "benchmarks.compiling", *names]).output
     sums = {name: sum(needs.values()) for name, needs in map(json.loads, lines.splitlines())}
-    costly = [name for name in sums if sums[name] > COMPILE_SECONDS]
+    costly = [name for name in sums if sums[name] > COMPILE_SECONDS * 2 / 3]
     for name in sorted(costly, key=sums.get, reverse=True):
         seconds = first_run(shlex.join(command_for(name)))
         yield _row(name, f"{sums[name]:.3g} s", Check(name, seconds, COMPILE_SECONDS, " s"))
