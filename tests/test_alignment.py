@@ -2,15 +2,17 @@ import random
 import re
 
 import edlib
+import numpy as np
 import parasail
 import polars as pl
+import pyarrow as pa
 import pytest
 from Bio.Align import substitution_matrices
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 import gfdb
-from gfdb.alignment import aligner
+from gfdb.alignment import aligner, pairing
 from tests.naive import mutated, random_dna, reverse_complement, sequences
 
 MODES = {"global": "nw", "semiglobal": "sg_dx", "overlap": "sg", "local": "sw"}
@@ -357,3 +359,19 @@ def test_format_alignment():
     ]
     with pytest.raises(gfdb.TableError, match="does not fit"):
         gfdb.format_alignment(rows, queries, sequences("ACGT"))
+
+
+@pytest.mark.parametrize("keys", [1, 2])
+@pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (40, 60), (30, 3)])
+def test_matching_keys_equals_a_double_loop(keys, sizes):
+    random = np.random.default_rng(sum(sizes))
+    sides = [random.choice(["a", "b", "", "d", None], (keys, size)).tolist() for size in sizes]
+    asked, known = (list(zip(*side, strict=True)) for side in sides)
+    expected = [
+        [row, other]
+        for row, key in enumerate(asked)
+        for other in range(len(known))
+        if key == known[other] and None not in key
+    ]
+    columns = ([pa.array(column, pa.large_string()) for column in side] for side in sides)
+    assert pairing._matches(*columns).tolist() == expected

@@ -5,11 +5,13 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gfdb.core.columns import from_numbers
 from gfdb.core.errors import TableError, excerpt, log
 from gfdb.core.parameters import Takes
 from gfdb.core.table import Table
+from gfdb.index.results import spread
 from gfdb.kernels.arrays import Ints
 
 Pairing = Annotated[Table | str, Takes(words=("all", "name"))]
@@ -42,20 +44,23 @@ def _all_pairs(queries: Table, targets: int) -> Iterator[Piece]:
 
 def _matches(asked: list[pa.Array], known: list[pa.Array]) -> Ints:
     """Every pair of a row asked for and a known row with equal keys, in the order of both."""
-    keys = [f"key_{at}" for at in range(len(asked))]
-    left, right = (
-        pa.table([*columns, from_numbers(np.arange(len(columns[0])))], [*keys, side])
-        for columns, side in ((asked, "asked"), (known, "known"))
-    )
-    joined = left.join(right, keys, join_type="inner", use_threads=False)
-    pairs: Ints = np.stack([joined["asked"].to_numpy(), joined["known"].to_numpy()], axis=1)
-    return pairs[np.argsort(pairs[:, 0] * len(right) + pairs[:, 1], kind="stable")]
+    size = len(asked[0])
+    codes, is_known = np.zeros(size + len(known[0]), np.int64), np.ones(size, np.bool_)
+    for wanted, held in zip(asked, known, strict=True):  # Arrow's join is slow on large_string
+        both = pa.concat_tables(pa.table({"key": side}) for side in (wanted, held))["key"]
+        firsts = pc.index_in(both, held, skip_nulls=True).fill_null(-1).to_numpy()
+        codes, is_known = codes * (len(held) + 1) + firsts, is_known & (firsts[:size] >= 0)
+    order = np.argsort(codes[size:], kind="stable")
+    ordered = codes[size:][order]
+    starts = ordered.searchsorted(codes[:size])
+    rows, numbers = spread((ordered.searchsorted(codes[:size], "right") - starts) * is_known)
+    return np.stack([rows, order[starts[rows] + numbers]], axis=1)
 
 
 def _equal_names(queries: Table, targets: pa.RecordBatch) -> Iterator[Piece]:
-    # A join hashes the targets anew, so take about as many queries at a time.
+    # Each match hashes the targets anew, so take as many queries at a time.
     seen = matched = 0
-    for rows in _at_least(queries, len(targets) // 4):
+    for rows in _at_least(queries, len(targets)):
         pairs = _matches([rows["name"]], [targets["name"]])
         seen += len(rows)
         matched += int(np.count_nonzero(np.diff(pairs[:, 0], prepend=-1)))
