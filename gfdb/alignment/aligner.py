@@ -125,8 +125,10 @@ class Aligner(NamedTuple):
             if not fits.any():
                 continue
             rules, chosen = self._rules(dtype), np.flatnonzero(fits)
-            # By height, so that a query's pairs stay together, and then by width.
-            keys = widths[chosen], queries[chosen] * rules.uses_matrix, heights[chosen]
+            # By height, so that a query's pairs stay together, and then widest first, so that
+            # those left over for a partial group are cheap.
+            narrowness = widths.max() - widths[chosen]
+            keys = narrowness, queries[chosen] * rules.uses_matrix, heights[chosen]
             chosen = chosen[np.lexsort([_narrowed(key) for key in keys])]
             sizes = queries[chosen], heights[chosen], widths[chosen]
             groups, costs = plan_groups(
