@@ -8,13 +8,14 @@ free slot, whose offset is `FREE`, without a branch.
 import numpy as np
 
 from gfdb.kernels.arrays import Floats, Ints, as_int
-from gfdb.kernels.bits import trailing_zeros
+from gfdb.kernels.bits import prefetch, trailing_zeros
 from gfdb.kernels.float_vectors import lane_minimum
 from gfdb.kernels.jit import inline, subroutine
 from gfdb.kernels.pairs import pair_index
 from gfdb.kernels.simd import bitmask, fill, lanes_of, load
 
 FREE = -np.inf
+AHEAD = 32  # cells of a column that are on their way from memory
 ROUNDING = 1e-14  # a row that could gain no more than this share is not searched
 SQUEEZE_BELOW = 0.75  # of slots in use; more often would cost more than the stale cells do
 
@@ -94,11 +95,18 @@ def lower_bounds(
     bounds[slot] = least(row, as_int(0), offsets, slot + 1, width) + drift
 
 
+@inline
+def _fetch_ahead(cells: Floats, width: int, offsets: Floats, slot: int, other: int) -> None:
+    coming = min(other + AHEAD, slot)
+    prefetch(cells, (row_shift(coming, width) + slot) * (offsets[np.uint64(coming)] != FREE))
+
+
 @subroutine
 def read_row(cells: Floats, width: int, offsets: Floats, slot: int, row: Floats) -> None:
     """A slot's distances to all, and 0 to itself. Each earlier one in use is a cache miss."""
     at = slot - 1
     for other in range(slot):
+        _fetch_ahead(cells, width, offsets, slot, other)
         row[other] = cells[np.uint64(at * (offsets[other] != FREE))]
         at += width - other - 2
     row[slot] = 0
@@ -111,6 +119,7 @@ def read_row(cells: Floats, width: int, offsets: Floats, slot: int, row: Floats)
 def write_row(cells: Floats, width: int, offsets: Floats, slot: int, row: Floats) -> None:
     at, first = slot - 1, cells[0]  # free slots write to the first cell, which stays in the cache
     for other in range(slot):
+        _fetch_ahead(cells, width, offsets, slot, other)
         cells[np.uint64(at * (offsets[other] != FREE))] = row[other]
         at += width - other - 2
     cells[0] = row[0] if slot == 1 else first
