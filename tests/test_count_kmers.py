@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gfdb
+from gfdb.kernels.kmer_tables.packed import MOST_COUNT
 from gfdb.kmer_tables import counting
 from gfdb.store.spill import SpillFile
 from tests.naive import kmer_code, kmer_counts, kmer_list, random_dna, run_peer, sequences
@@ -82,6 +83,14 @@ def test_samples_are_counted_apart_and_counts_do_not_saturate():
     counts = gfdb.count_kmers(table, k=21)
     assert counts["sample"].to_list() == ["w", "w", "x"]
     assert counts.row(-1) == ("x", kmer_code("A" * 21), 70_010)
+
+
+@pytest.mark.parametrize("k", [10, 31, 32, 63])
+def test_counts_too_large_to_pack_stay_whole(k):
+    counts = {"A": MOST_COUNT, "C": 2 * MOST_COUNT, "AC": 2 * MOST_COUNT + 2, "AG": 6 * MOST_COUNT}
+    letters = [(unit * (count + k))[: count + k - 1] for unit, count in counts.items()]
+    found = gfdb.count_kmers(sequences(*letters), k=k)
+    assert found.drop("sample").rows() == expected_rows(letters, k, True, 1)
 
 
 @given(st.text("ACGTacgu", min_size=1, max_size=127))

@@ -1,8 +1,12 @@
 """Copying stretches of bytes together."""
 
+import numpy as np
+
 from gfdb.kernels.arrays import Array, Bytes, Ints
-from gfdb.kernels.bits import copy_from_address, move
+from gfdb.kernels.bits import copy_from_address, move, prefetch
 from gfdb.kernels.jit import kernel
+
+FETCHED_BYTES = 2048
 
 
 @kernel
@@ -19,6 +23,12 @@ def merge_chunks(addresses: Ints, offsets: Array, width: int, target: Bytes, pla
     Those rows, of `width` bytes, are `offsets[chunk, p:p + 2]` counted from the chunk's address.
     """
     for chunk in range(len(addresses)):
+        # A chunk's share is too short for the CPU to see it coming.
+        coming = min(chunk + 1, len(addresses) - 1)
+        start = addresses[coming] + offsets[coming, 0] * width - np.int64(target.ctypes.data)
+        size = (offsets[coming, len(places)] - offsets[coming, 0]) * width
+        for line in range(0, min(size, FETCHED_BYTES), 64):
+            prefetch(target, start + line)
         for partition in range(len(places)):
             first = offsets[chunk, partition]
             rows = offsets[chunk, partition + 1] - first

@@ -49,12 +49,11 @@ def _insertion_sort(rows: Array) -> None:
     for row in range(1, len(rows)):
         key = key_at(rows, row)
         if key < key_at(rows, row - 1):
-            count, place = rows[row]["count"], row
+            place = row
             while place > 0 and key < key_at(rows, place - 1):
-                rows[place] = rows[place - 1]
+                set_key(rows, place, key_at(rows, place - 1))
                 place -= 1
             set_key(rows, place, key)
-            rows[place]["count"] = count
 
 
 @subroutine
@@ -81,8 +80,8 @@ def _varying_bits(rows: Array) -> int:
 
 
 @kernel
-def sort_counted(rows: Array, bounds: Ints) -> None:
-    """Sort (key, count) rows in place, within each stretch between two `bounds`.
+def sort_keys(rows: Array, bounds: Ints) -> None:
+    """Sort rows that are only keys in place, within each stretch between two `bounds`.
 
     Each pass splits a stretch on its highest varying bits into about as many digits as it has
     rows; one insertion sort then orders what little is left.

@@ -34,10 +34,11 @@ from gfdb.core.schemas import BLOB, TEXT
 from gfdb.core.table import Batches, ReadsOrSequences, Sample, Table
 from gfdb.core.tasks import memory_share
 from gfdb.kernels.arrays import Ints, Text
+from gfdb.kernels.kmer_tables.packed import MOST_COUNT, PREFIX_BITS, pack_by_prefix, unpack
 from gfdb.kernels.kmer_tables.short_kmers import LANES, roll_short_kmers
 from gfdb.kernels.kmer_tables.superkmers import BIN_BITS, find_superkmers, group_by_bin
 from gfdb.kernels.kmer_tables.tally import count_bins, merge_superkmers
-from gfdb.kernels.sorting import partition_by_digit, sort_counted
+from gfdb.kernels.sorting import sort_keys
 from gfdb.store.partitions import Partitions
 from gfdb.store.samples import for_each_sample, samples_of
 from gfdb.store.spread import Piece, Task, by_sample, cut_up, in_pieces, shared, shared_samples
@@ -47,7 +48,6 @@ Counted = tuple[pa.Array, pa.Array]  # k-mers in order, and their counts
 
 LONGEST_DIRECT_K = 9  # up to here, an array with a place for every k-mer stays in the cache
 WINDOW_LETTERS = 1 << 20
-PREFIX_BITS = 12
 TASK_BYTES = 4 * MEGABYTE
 
 
@@ -91,8 +91,10 @@ def count_kmers(
         # Small samples run side by side, a thread each, and share the budget.
         share = memory_share() or min(thread_count(), threads) / threads
         counting = Counting(k, canonical, least, int(share * memory_budget(memory)))
+        names = repeated(sample.name, 0)
         for kmers, counts in count_sequences(sample.table, counting):
-            yield pa.record_batch([repeated(sample.name, len(kmers)), kmers, counts], schema)
+            names = names if len(names) >= len(kmers) else repeated(sample.name, len(kmers))
+            yield pa.record_batch([names[: len(kmers)], kmers, counts], schema)
 
     def divide(sample: Sample, tasks: int) -> list[Task]:
         """Count each cut of the reads, and then sum each range of the k-mers."""
@@ -176,17 +178,17 @@ def _bin(windows: Iterable[Text], counting: Counting) -> Partitions:
 
 def _tally(bins: Partitions, counting: Counting) -> Partitions:
     k, canonical, min_count, budget = counting
-    prefixes = Partitions(key_dtype(key_words(k), counted=True), 1 << PREFIX_BITS, budget // 2)
+    prefixes = Partitions(key_dtype(key_words(k)), 1 << PREFIX_BITS, budget // 2)
 
     def add(some: range) -> None:
         found, bounds = bins.take(some)
         merged = scratch("superkmers", len(found), key_dtype(2 * key_words(k), counted=True))
         bounds, kmers = merge_superkmers(found, bounds, k, merged)
-        counted = scratch("kmers", int(kmers.sum()), prefixes.dtype)
-        used = count_bins(merged, bounds, kmers, k, canonical, min_count, counted)
-        grouped = empty(used, prefixes.dtype)
-        offsets = partition_by_digit(counted[:used], grouped, 2 * k - PREFIX_BITS, PREFIX_BITS)
-        prefixes.add(grouped, offsets)
+        counted = scratch("kmers", int(kmers.sum()), key_dtype(key_words(k), counted=True))
+        counted = counted[: count_bins(merged, bounds, kmers, k, canonical, min_count, counted)]
+        packed = empty(len(counted) + counted["count"].sum() // MOST_COUNT, prefixes.dtype)
+        offsets = pack_by_prefix(counted, k, packed)
+        prefixes.add(packed[: offsets[-1]], offsets)
 
     ranges = bins.ranges(TASK_BYTES // 2 // bins.dtype.itemsize)
     for_each(add, tracked(ranges, "counting k-mers", len(ranges)))
@@ -196,8 +198,10 @@ def _tally(bins: Partitions, counting: Counting) -> Partitions:
 def _sort(prefixes: Partitions, k: int) -> Iterator[Counted]:
     def sort(some: range) -> Counted:
         rows, bounds = prefixes.take(some)
-        sort_counted(rows, bounds)
-        return keys_to_column(rows["key"], k), from_numbers(rows["count"])
+        sort_keys(rows, bounds)
+        counts = empty(len(rows), np.int64)
+        used = unpack(rows, bounds, some.start, k, counts)
+        return keys_to_column(rows["key"][:used], k), from_numbers(counts[:used])
 
-    ranges = prefixes.ranges(TASK_BYTES // prefixes.dtype.itemsize)
+    ranges = prefixes.ranges(TASK_BYTES // (prefixes.dtype.itemsize + 8))  # with their counts
     return parallel_map(sort, tracked(ranges, "sorting k-mers", len(ranges)))

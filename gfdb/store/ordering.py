@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gfdb.core.table import Batches, Table
 from gfdb.kernels.arrays import Flags
@@ -14,7 +13,7 @@ from gfdb.kernels.arrays import Flags
 def same_as_next(batch: pa.RecordBatch, columns: Sequence[str]) -> Flags:
     same = np.ones(len(batch) - 1, np.bool_)
     for name in columns:
-        same &= _compare(pc.equal, batch[name])
+        same &= _compare("equal", batch[name])
     return same
 
 
@@ -25,7 +24,7 @@ def is_in_order(table: Table, within: Sequence[str], by: Sequence[str]) -> bool:
         same_group = same_as_next(batch, within)
         rises = np.zeros_like(same_group)
         for name in reversed(by):
-            rises = _compare(pc.less, batch[name]) | (rises & _compare(pc.equal, batch[name]))
+            rises = _compare("less", batch[name]) | (rises & _compare("equal", batch[name]))
         if (same_group & ~rises).any():
             return False
         for row in [0] * (not seen) + (np.flatnonzero(~same_group) + 1).tolist():
@@ -36,8 +35,11 @@ def is_in_order(table: Table, within: Sequence[str], by: Sequence[str]) -> bool:
     return True
 
 
-def _compare(comparison: Any, values: pa.Array) -> Flags:
-    return np.asarray(comparison(values[:-1], values[1:]).to_numpy(zero_copy_only=False))
+def _compare(comparison: str, values: pa.Array) -> Flags:
+    import pyarrow.compute as pc
+
+    truths = pc.call_function(comparison, [values[:-1], values[1:]])
+    return np.asarray(truths.to_numpy(zero_copy_only=False))
 
 
 def _overlapping(batches: Batches) -> Batches:

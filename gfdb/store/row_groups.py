@@ -39,7 +39,8 @@ _LEVEL = zstd.CompressionParameter.compression_level
 TRIAL_SHARE, LEAST_TRIAL_BYTES = 64, 1 << 14  # how much of a column is compressed both ways
 TRIAL_ROWS = 1 << 10
 
-Compress = Callable[[memoryview], bytes]
+Compress = Callable[[bytes | memoryview], bytes]
+Page = tuple[Struct, bytes | memoryview]  # its header, and its values uncompressed
 
 
 class RowGroup(NamedTuple):
@@ -62,10 +63,12 @@ def encode_row_group(rows: pa.Table) -> RowGroup:
     for number, chunk in enumerate(group[GROUP_COLUMNS][1][1]):
         column = chunk[CHUNK_METADATA][1]
         start = column.get(DICTIONARY_OFFSET, column[DATA_OFFSET])[1]
-        pages = data[start : start + column[COMPRESSED_SIZE][1]]
+        encoded = data[start : start + column[COMPRESSED_SIZE][1]]
+        pages = list(_pages_in(encoded))
         if own:
-            pages = _refilled(pages, column, own[number].pieces, len(rows))
-        pieces += _pack_pages(pages, column, storages[column[PATH][1][1][0].decode()])
+            pages[-1] = _refilled(pages[-1][0], column, own[number].pieces, len(rows))
+        compress = _compressors.best_for(encoded, storages[column[PATH][1][1][0].decode()])
+        pieces += _pack_pages(pages, column, compress)
         shift_column(column, size)
         size += column[COMPRESSED_SIZE][1]
         plain_size += column[UNCOMPRESSED_SIZE][1]
@@ -81,14 +84,20 @@ def shift_column(column: Struct, distance: int) -> None:
             column[field] = INT64, column[field][1] + distance
 
 
-def _refilled(pages: memoryview, column: Struct, pieces: list[Any], count: int) -> memoryview:
-    """A column chunk with other values in its one data page, and its metadata to match."""
-    start = column[DATA_OFFSET][1] - column.get(DICTIONARY_OFFSET, column[DATA_OFFSET])[1]
-    header = thrift.decode(pages, start)[0]
-    header[PAGE_SIZE] = header[PAGE_COMPRESSED_SIZE] = INT32, sum(map(len, pieces))
+def _pages_in(chunk: memoryview) -> Iterator[Page]:
+    at = 0
+    while at < len(chunk):
+        header, start = thrift.decode(chunk, at)
+        at = start + header[PAGE_COMPRESSED_SIZE][1]
+        yield header, chunk[start:at]
+
+
+def _refilled(header: Struct, column: Struct, pieces: list[Any], count: int) -> Page:
+    """A column's one data page with other values, and its metadata to match."""
+    header[PAGE_SIZE] = INT32, sum(map(len, pieces))
     header[DATA_PAGE][1][PAGE_VALUE_COUNT], column[VALUE_COUNT] = (INT32, count), (INT64, count)
     column.pop(SIZE_STATISTICS, None)
-    return memoryview(b"".join([pages[:start], thrift.encode(header), *pieces]))
+    return header, b"".join(pieces)
 
 
 def _encode_plainly(
@@ -191,20 +200,17 @@ def _compressor(options: dict[int, int]) -> Compress:
 _compressors = _Compressors()
 
 
-def _pack_pages(pages: memoryview, column: Struct, storage: str) -> list[Any]:
+def _pack_pages(pages: list[Page], column: Struct, compress: Compress) -> list[Any]:
     """Compress and checksum a column chunk's pages, and bring its metadata up to date."""
-    compress = _compressors.best_for(pages, storage)
     pieces: list[Any] = []
-    at = plain_size = 0
-    while at < len(pages):
-        header, start = thrift.decode(pages, at)
-        at = start + header[PAGE_COMPRESSED_SIZE][1]
-        body = compress(pages[start:at])
+    plain_size = 0
+    for header, plain in pages:
+        body = compress(plain)
         checksum = zlib_ng.crc32(body)
         header[PAGE_COMPRESSED_SIZE] = INT32, len(body)
         header[PAGE_CHECKSUM] = INT32, checksum - (checksum >> 31 << 32)  # stored signed
         pieces += thrift.encode(header), body
-        plain_size += len(pieces[-2]) + at - start
+        plain_size += len(pieces[-2]) + len(plain)
     column[DATA_OFFSET] = INT64, 0
     if DICTIONARY_OFFSET in column:
         column[DICTIONARY_OFFSET] = INT64, 0

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gfdb.core.columns import from_numbers, is_constant
 from gfdb.core.errors import TableError, excerpt, log
@@ -85,6 +84,7 @@ def items_as_samples(sequences: Table, by: str | None) -> Table:
 
 def named_apart(sequences: Table, expected: pa.Array | None = None) -> Table:
     """Named by whole headers where first words repeat, or where only those are all `expected`."""
+    import pyarrow.compute as pc
 
     def names(table: Table) -> pa.Array:
         return table.select("name").collect()[0].combine_chunks()

@@ -7,7 +7,7 @@ m-mers. It is coded as one long k-mer. Equal k-mers, on either strand, land in t
 import numpy as np
 
 from gfdb.kernels.arrays import Array, Bytes, Ints, Text
-from gfdb.kernels.bits import count_ones, trailing_zeros
+from gfdb.kernels.bits import count_ones, prefetch, trailing_zeros
 from gfdb.kernels.jit import inline, kernel
 from gfdb.kernels.kmer_tables.encoding import base_code, is_base, reverse_complement
 from gfdb.kernels.simd import VECTOR_BYTES, bitmask, load, load_as, store
@@ -19,6 +19,7 @@ MINIMIZER_LENGTH = 10  # enough distinct values to fill the bins evenly; at most
 BLOCK = 4096  # k-mers handled at a time, so that every pass stays in the first-level cache
 MARGIN = 512  # room for the last k-mer of a block, and for whole vectors past its end
 LANES = VECTOR_BYTES // 4
+AHEAD = 16  # rows whose places are on their way to the cache
 NO_KMER = 0xFFFFFFFF  # stands for the minimizer of a window that is not a k-mer
 
 
@@ -63,7 +64,8 @@ def group_by_bin(found: Array, bins: Array, grouped: Array) -> Ints:
         places[bins[row]] += 1
     counts_to_starts(places, len(places))
     for row in range(len(grouped)):
-        grouped[places[bins[row]]] = found[row]
+        prefetch(grouped, places[bins[min(row + AHEAD, len(grouped) - 1)]])
+        grouped[np.uint64(places[bins[row]])] = found[row]
         places[bins[row]] += 1
     return offsets
 
