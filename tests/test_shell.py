@@ -63,6 +63,7 @@ def test_every_command_is_listed_and_has_an_example(shell, command):
         ),
         (["sql", "--db", "study", "FROM kmer_spectrum(kmers)"], {"numba"}),
         (["tables", "study"], {"numba", "polars"}),
+        (["pca", "counts", "--db", "study"], {"numpy.f2py.rules", "unittest", "sklearn"}),
     ],
 )
 def test_light_commands_load_no_heavy_library(demo, arguments, unwanted):

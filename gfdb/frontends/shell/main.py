@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -15,6 +14,7 @@ from gfdb.core.errors import GfdbError, OptionError, log, printable, suggestion
 from gfdb.core.progress import clear_progress
 from gfdb.core.version import __version__
 from gfdb.frontends.examples import dashed
+from gfdb.frontends.shell.imports import WithoutUnusedImports
 from gfdb.frontends.shell.interrupts import INTERRUPTED, leave, watch_for_interrupts
 
 # The commands that are not operations: each one's module, and what it does.
@@ -36,7 +36,7 @@ BROKEN_PIPE = 128 + signal.SIGPIPE
 
 def run() -> NoReturn:
     """The console script: `main`, with what only a whole process may do around it."""
-    sys.meta_path.insert(0, _WithoutUnusedImports())
+    sys.meta_path.insert(0, WithoutUnusedImports())
     gc.set_threshold(1_000_000)  # collections during the imports would find nothing
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # idle BLAS threads would spin for 0.1 s
     watch_for_interrupts(_report_interrupt)
@@ -74,20 +74,6 @@ def report_error(message: str, status: int = 1) -> int:
 
 def _report_interrupt() -> int:
     return report_error("interrupted; no output was left half written.", INTERRUPTED)
-
-
-class _WithoutUnusedImports:
-    """Imports that libraries try, and that take longer than a small job.
-
-    pyarrow and DuckDB look for pandas, which only anndata needs. numba looks for scipy's BLAS,
-    which no kernel calls.
-    """
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
-        is_idle = name == "pandas" and "anndata" not in sys.modules
-        if is_idle or (name == "scipy.linalg" and "_check_blas" in callers):
-            raise ModuleNotFoundError(name=name)
 
 
 class _Notices(logging.Handler):
