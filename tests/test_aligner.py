@@ -12,6 +12,9 @@ from gfdb.alignment.aligner import MANY, Aligner
 from gfdb.alignment.scoring import choose_scoring
 from gfdb.alignment.sides import Side, alignment_rows
 from gfdb.core.schemas import TEXT
+from gfdb.kernels.alignment import pairwise
+from gfdb.kernels.alignment.grouping import plan_groups
+from gfdb.kernels.alignment.lanes import NO_BAND
 from tests.naive import mutated, random_dna
 from tests.test_alignment import rescore, short
 
@@ -108,3 +111,14 @@ def test_all_against_all_in_bytes(options, band, bonuses):
     ]
     pairs = [(a, b) for a in range(2) for b in range(len(targets))]
     check(Aligner(choose_scoring(*options), "local", band, 0, bonuses), queries, targets, pairs)
+
+
+@pytest.mark.parametrize("targets", [17, 32, 47])
+def test_a_query_with_many_targets_has_full_vectors_to_itself(targets):
+    queries = np.repeat(np.arange(3), targets)
+    heights, widths = 300 + queries, np.tile(np.arange(400, 400 - targets, -1), 3)
+    groups, _ = plan_groups(queries, heights, widths, 16, NO_BAND, True)
+    full = groups[groups[:, pairwise.PAIRS] == 16]
+    assert groups[:, pairwise.PAIRS].sum() == 3 * targets
+    assert len(full) == 3 * (targets // 16)
+    assert full[:, pairwise.SHARES_QUERY].all()

@@ -115,10 +115,14 @@ def evaluate_assembly(
 
 
 def evaluate_one_contig() -> None:
-    """The least job that compiles the checks against a reference and genes."""
+    """The least job that compiles the checks against genes and a reference.
+
+    An evaluation needs them in the opposite order, so two processes seldom compile the same.
+    """
     letters = "".join(np.random.default_rng(0).choice(list("ACGT"), 1000))
     contig = Table.of({"sample": ["one"], "name": ["one"], "sequence": [letters]})
-    evaluate_assembly(contig, reference=contig, genes=contig)
+    evaluate_assembly(contig, genes=contig)
+    evaluate_assembly(contig, reference=contig)
 
 
 def _by_sample(table: Table) -> Callable[[Sample], Table]:
