@@ -122,3 +122,15 @@ def test_a_query_with_many_targets_has_full_vectors_to_itself(targets):
     assert groups[:, pairwise.PAIRS].sum() == 3 * targets
     assert len(full) == 3 * (targets // 16)
     assert full[:, pairwise.SHARES_QUERY].all()
+
+
+def test_short_queries_with_few_targets_share_vectors():
+    queries, sizes = np.repeat(np.arange(8), 4), np.full(32, 30)
+    groups, _ = plan_groups(queries, sizes, sizes, 16, NO_BAND, True)
+    assert groups[:, pairwise.PAIRS].tolist() == [16, 16]
+
+
+def test_a_long_pair_is_chained_even_beside_an_empty_one():
+    heights, widths = np.array([0, 100_000]), np.full(2, 100_000)
+    groups, _ = plan_groups(np.arange(2), heights, widths, 8, NO_BAND, False)
+    assert groups[:, pairwise.CHAINED].tolist() == [0, 1]

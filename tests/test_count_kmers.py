@@ -85,12 +85,18 @@ def test_samples_are_counted_apart_and_counts_do_not_saturate():
     assert counts.row(-1) == ("x", kmer_code("A" * 21), 70_010)
 
 
-@pytest.mark.parametrize("k", [10, 31, 32, 63])
-def test_counts_too_large_to_pack_stay_whole(k):
-    counts = {"A": MOST_COUNT, "C": 2 * MOST_COUNT, "AC": 2 * MOST_COUNT + 2, "AG": 6 * MOST_COUNT}
+@pytest.mark.parametrize("k", [10, 31, 32, 63, 64, 95, 127])
+@pytest.mark.parametrize(("canonical", "memory"), [(True, None), (False, "1")])
+def test_counts_too_large_to_pack_stay_whole(k, canonical, memory):
+    counts = {
+        "A": MOST_COUNT,
+        "C": 2 * MOST_COUNT,
+        "AC": 2 * MOST_COUNT + 2,
+        "TG": 2 * MOST_COUNT + 1,
+    }
     letters = [(unit * (count + k))[: count + k - 1] for unit, count in counts.items()]
-    found = gfdb.count_kmers(sequences(*letters), k=k)
-    assert found.drop("sample").rows() == expected_rows(letters, k, True, 1)
+    found = gfdb.count_kmers(sequences(*letters), k=k, canonical=canonical, memory=memory)
+    assert found.drop("sample").rows() == expected_rows(letters, k, canonical, 1)
 
 
 @given(st.text("ACGTacgu", min_size=1, max_size=127))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gfdb
-from gfdb.assembly.evaluation import evaluate_one_contig
+from gfdb.assembly.evaluation import check_one_reference
 from gfdb.core.executor import thread_limit
 from gfdb.kernels.alignment import pairwise
 from gfdb.mapping import head_start, long_reads, short_reads
@@ -65,7 +65,7 @@ def test_a_later_kernel_is_compiled_for_its_call_but_not_run(monkeypatch):
 def test_the_small_evaluation_runs_the_long_read_mapper(monkeypatch):
     seen, stitch = [], long_reads.stitch
     monkeypatch.setattr(long_reads, "stitch", lambda *given: seen.append(given) or stitch(*given))
-    evaluate_one_contig()
+    check_one_reference()
     assert len(seen[0][1].data) > 0
 
 

@@ -55,7 +55,7 @@ class Aligner(NamedTuple):
         is_many = len(pairs) >= MANY * (len(queries.offsets) - 1)
         if not (is_many and self.mode == "local" and self._step < BYTE_STEP) or any(self.bonuses):
             return self._run(queries, targets, pairs, traced=False).scores
-        scores = self._run(queries, targets, pairs, traced=False, in_bytes=True).scores
+        scores = self._run(queries, _coded(targets), pairs, traced=False, in_bytes=True).scores
         high = np.flatnonzero(scores > np.iinfo(np.int8).max - self.scoring.best)
         scores[high] = self._run(queries, targets, pairs[high], traced=False).scores
         return scores
@@ -191,6 +191,14 @@ class Aligner(NamedTuple):
             *self.bonuses,
             lowest=3 * self._step - np.iinfo(dtype).max,
         )
+
+
+def _coded(letters: Letters) -> Letters:
+    """The same letters as their own codes, which go into the lanes a vector at a time."""
+    if not len(letters.codes):
+        return letters
+    data = letters.data.tobytes().translate(letters.codes.astype(np.uint8))
+    return Letters(np.frombuffer(data, np.uint8), letters.offsets, letters.codes[:0])
 
 
 def _narrowed(numbers: Ints) -> Array:

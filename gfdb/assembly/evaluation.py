@@ -76,7 +76,9 @@ def evaluate_assembly(
     if not (fields := [field for n in given if given[n] for field in _FIGURES[n].items()]):
         raise OptionError("evaluate_assembly needs reference, reads or genes; see assembly_stats.")
     if reference or reads:
-        start_compiling_aligner(evaluate_one_contig if reads and (reference or genes) else None)
+        # In the opposite order to the checks below, so that the two seldom compile the same.
+        jobs = [check_one_gene] * bool(genes) + [check_one_reference] * bool(reference)
+        start_compiling_aligner(*jobs if reads else ())
     samples = samples_of(contigs.require("sequences", "sample", *NAMED), NAMED)
     reference_of = reference and _by_sample(reference.require("sequences", *NAMED))
     reads_of = reads and _by_sample(reads.require("reads", "sequence"))
@@ -114,15 +116,19 @@ def evaluate_assembly(
     )
 
 
-def evaluate_one_contig() -> None:
-    """The least job that compiles the checks against genes and a reference.
+def check_one_gene() -> None:
+    """The least job that compiles the check against genes."""
+    evaluate_assembly(_one_contig(), genes=_one_contig())
 
-    An evaluation needs them in the opposite order, so two processes seldom compile the same.
-    """
+
+def check_one_reference() -> None:
+    """The least job that compiles the check against a reference."""
+    evaluate_assembly(_one_contig(), reference=_one_contig())
+
+
+def _one_contig() -> Table:
     letters = "".join(np.random.default_rng(0).choice(list("ACGT"), 1000))
-    contig = Table.of({"sample": ["one"], "name": ["one"], "sequence": [letters]})
-    evaluate_assembly(contig, genes=contig)
-    evaluate_assembly(contig, reference=contig)
+    return Table.of({"sample": ["one"], "name": ["one"], "sequence": [letters]})
 
 
 def _by_sample(table: Table) -> Callable[[Sample], Table]:

@@ -18,8 +18,8 @@ _SMALL_JOB = "import gfdb.mapping.short_reads as mapper; mapper.align_one_pair()
 _started: list[subprocess.Popen[bytes]] = []
 
 
-def start_compiling_aligner(then: Callable[[], None] | None = None) -> None:
-    """`then` is a module's function with a small job, whose kernels the caller will need last."""
+def start_compiling_aligner(*then: Callable[[], None]) -> None:
+    """`then` are modules' functions with small jobs, whose kernels the caller will need last."""
     kernel: Any = align_groups
     if _started or kernel.signatures or thread_count() == 1:
         return
@@ -27,8 +27,7 @@ def start_compiling_aligner(then: Callable[[], None] | None = None) -> None:
         return
     # The end of its output says that the aligner is ready. What it fails at is compiled here.
     lines = ["import gc, os", "gc.disable()", _SMALL_JOB, "os.dup2(2, 1)"]
-    if then:
-        lines.append(f"from {then.__module__} import {then.__name__} as job; job()")
+    lines += [f"from {job.__module__} import {job.__name__} as job; job()" for job in then]
     command, quiet = [sys.executable, "-P", "-c", "\n".join(lines)], subprocess.DEVNULL
     _started.append(subprocess.Popen(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet))
     atexit.register(_started[0].kill)

@@ -41,7 +41,10 @@ def pack_by_prefix(counted: Array, k: int, packed: Array) -> Ints:
 
 @kernel
 def unpack(rows: Array, bounds: Ints, first_prefix: int, k: int, counts: Ints) -> int:
-    """Turn the sorted rows of some prefixes into k-mers, in place; return how many there are."""
+    """Turn the sorted rows of some prefixes into k-mers, in place; return how many there are.
+
+    `counts`, which has a place for each row, gets theirs.
+    """
     used, last = 0, as_key(rows, 0)
     for index in range(len(bounds) - 1):
         head = as_key(rows, 1 << PREFIX_BITS | first_prefix + index) << 2 * k - PREFIX_BITS
