@@ -15,7 +15,7 @@ import gfdb
 from gfdb.core.catalog import operations
 from gfdb.core.resources import PACKAGE
 from gfdb.core.schemas import TEXT
-from gfdb.formats import delimited
+from gfdb.formats import delimited_export
 from gfdb.frontends.shell.main import COMMANDS
 from tests.naive import GFDB, files_in
 
@@ -212,6 +212,6 @@ def test_a_few_rows_are_written_as_many_are(monkeypatch, separator):
     values += ["", " a b ", "é'\\", "a,b", "a\tb", 'a"', "a\n", "\r"]
     columns = [pa.array([v, None], TEXT if isinstance(v, str) else None) for v in values]
     batches = [pa.record_batch([one] * n, list("ab"[:n])) for one in columns for n in (1, 2)]
-    few = [delimited.encode_rows(batch, separator) for batch in batches]
-    monkeypatch.setattr(delimited, "FEW_CELLS", 0)
-    assert few == [delimited.encode_rows(batch, separator) for batch in batches]
+    few = [delimited_export.encode_rows(batch, separator) for batch in batches]
+    monkeypatch.setattr(delimited_export, "FEW_CELLS", 0)
+    assert few == [delimited_export.encode_rows(batch, separator) for batch in batches]

@@ -1,11 +1,16 @@
+import gc
 import shutil
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import gfdb
+from gfdb.core.columns import from_text
 from tests.naive import files_in, sequences, write_fastq
 
 
@@ -79,6 +84,9 @@ def test_the_relation_of_a_call_is_a_whole_relation(db, query):
     assert relation.pl(lazy=True).collect().equals(expected)
     assert relation.filter("count > 1").pl().equals(expected.filter(pl.col("count") > 1))
     assert relation.union(relation).fetchall() == expected.rows() * 2
+    assert relation.columns == expected.columns
+    assert relation.kmer.fetchall() == expected.select("kmer").rows()
+    assert relation.join(db.sql("FROM read_stats(seqs)"), "sample").shape[0] == 3
     assert gfdb.kmer_spectrum(relation).equals(gfdb.kmer_spectrum(expected))
 
 
@@ -143,6 +151,14 @@ def test_without_a_database_only_temporary_tables_are_made():
     gfdb.sql("DROP TABLE t")
 
 
+def test_only_queries_have_results(db, shell):
+    script = "SET threads = 1; CREATE TEMP TABLE t AS SELECT 1 AS Count; INSERT INTO t VALUES (2)"
+    assert db.sql(script) is None
+    assert db.sql("INSERT INTO t VALUES (3) RETURNING *").fetchall() == [(3,)]
+    assert shell("sql", f"{script}; FROM t").out == "Count\n1\n2\n"
+    assert "needs a query" in shell("sql", script, "-o", "t.csv").err
+
+
 def test_copy(db):
     db.sql("COPY (FROM count_kmers(seqs, k := 4)) TO 'k.tsv'; COPY seqs TO ?", ["s.fa"])
     assert Path("k.tsv").read_text() == "sample\tkmer\tcount\nx\tAAAA\t1\nx\tAAAC\t1\n"
@@ -205,6 +221,42 @@ def test_a_file_that_is_replaced_at_once_is_read_anew(db):
     for number in range(10, 40):
         gfdb.convert(pl.DataFrame({"n": [number]}), "db/t.parquet", overwrite=True)
         assert db.sql(f"SELECT n FROM t WHERE n = {number}").fetchall() == [(number,)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM t",
+        "FROM count_kmers(t, k := 3)",
+        "SELECT count(*) FROM count_kmers((FROM t WHERE true), k := 3)",
+        "CREATE OR REPLACE TEMP TABLE kept AS FROM t",
+        "CREATE OR REPLACE TEMP VIEW kept AS FROM t; DROP VIEW kept",
+    ],
+)
+def test_rows_that_nothing_can_read_are_freed(db, query):
+    letters = np.frombuffer(b"ACGTA" * 9, np.uint8).copy()
+    given = weakref.ref(letters)
+    rows = pa.table({"sequence": from_text(letters, np.array([0, len(letters)]))})
+    if (relation := db.sql(query, t=rows)) is not None:
+        assert relation.fetchall()
+    del letters, rows, relation
+    gc.collect()
+    db.sql("SELECT 1")
+    gc.collect()
+    assert given() is None
+
+
+@pytest.mark.parametrize("rest", ["", "WHERE true"])
+def test_rows_last_while_anything_can_read_them(db, rest):
+    query = f"FROM count_kmers(seqs, k := 3) {rest}"
+    derived, lazy = db.sql(query).limit(9), db.sql(query).pl(lazy=True)
+    db.sql(query).create_view("from_python")
+    db.sql(f"CREATE TEMP VIEW v AS {query}; CREATE TEMP MACRO m() AS TABLE {query}")
+    db.sql(f"PREPARE p AS {query}")
+    gc.collect()
+    for reading in "FROM from_python", "FROM v", "FROM m()", "EXECUTE p":
+        assert len(db.sql(reading).fetchall()) == 3
+    assert len(derived.fetchall()) == len(lazy.collect()) == 3
 
 
 def test_keyword_tables_last_for_one_call(db):

@@ -186,8 +186,9 @@ class Engine:
         def batches() -> Batches:
             with self._claiming(), self.reporting(kind):
                 for batch in _batches_of(relation):
-                    try:
-                        yield batch.rename_columns(names).cast(table.schema)
+                    named = batch.rename_columns(names)
+                    try:  # a cast is slow to load
+                        yield named if named.schema == table.schema else named.cast(table.schema)
                     except pa.ArrowInvalid:
                         raise kind(
                             "a HUGEINT value needs over 64 bits; cast it to DOUBLE."

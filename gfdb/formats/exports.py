@@ -169,7 +169,7 @@ class TextEncoding(NamedTuple):
 
 
 def text_encoding(table: Table, format: Format, split_by: list[str]) -> TextEncoding:
-    from gfdb.formats.delimited import encode_header, encode_rows
+    from gfdb.formats.delimited_export import encode_header, encode_rows
 
     if format == BLAST:
         from gfdb.formats.blast import blast_columns, check_hits

@@ -19,7 +19,7 @@ from gfdb.core.names import (
     shown_names,
 )
 from gfdb.core.schemas import TEXT
-from gfdb.formats.delimited import without_defusing
+from gfdb.formats.defusing import without_defusing
 from gfdb.formats.files import shown
 from gfdb.formats.matrix_parts import FileMatrix, Names, Reading
 from gfdb.formats.matrix_plan import OLD_SUMMARY, SUMMARIES, Plan, body_cells, plan_of

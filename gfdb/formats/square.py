@@ -100,7 +100,8 @@ def _read_mash(text: str, label: str) -> Distances:
 
 
 def _read_table(text: str, path: Path) -> Distances:
-    from gfdb.formats.delimited import read_delimited, without_defusing
+    from gfdb.formats.defusing import without_defusing
+    from gfdb.formats.delimited import read_delimited
     from gfdb.formats.grid import find_layout, read_cells
 
     layout, label = find_layout(text, path), shown(path)

@@ -37,14 +37,13 @@ class _Sessions(threading.local):
         given = {name: as_table(table, Takes(), name) for name, table in tables.items()}
         relation = None
         for statement in session.statements(query, params, given):
-            relation = statement.relation()
-            if relation is None:
-                continue
-            if result := statement.rewriter.last_call:
-                from gfdb.frontends.sql.relations import bypass_duckdb
+            if result := statement.sole_call():
+                from gfdb.frontends.sql.relations import RelationOfCall
 
-                bypass_duckdb(relation, result)
-            elif headers := statement.rewriter.last_headers:
+                relation = RelationOfCall(result, session)
+                continue
+            relation = statement.relation()
+            if relation is not None and (headers := statement.rewriter.last_headers):
                 from gfdb.frontends.frames import remember_headers
 
                 remember_headers(relation, headers)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from gfdb.core.errors import TableError, listing
 from gfdb.core.version import __version__
-from gfdb.formats.delimited import readable
+from gfdb.formats.delimited_export import readable
 from gfdb.pictures.style import shown
 
 MOST_ROWS, MOST_COLUMNS, WIDEST_CELL, LONGEST_NOTE = 1000, 24, 48, 600

@@ -7,7 +7,7 @@ import pyarrow as pa
 from gfdb.core.executor import parallel_map
 from gfdb.core.progress import clear_progress
 from gfdb.core.table import Table
-from gfdb.formats.delimited import encode_header, encode_rows, readable
+from gfdb.formats.delimited_export import encode_header, encode_rows, readable
 
 SHOWN_ROWS = 40
 COUNTED_ROWS = 1_000_000  # no more are read just to say how many there are

@@ -1,25 +1,34 @@
 """The relation of a query that only names a call."""
 
+from functools import cached_property
 from typing import Any
 
-import duckdb
+from duckdb import DuckDBPyRelation
 
 from gfdb.core.table import Table
-from gfdb.frontends.frames import from_frame, remember_origin, to_frame
+from gfdb.frontends.frames import remember_origin, to_frame
+from gfdb.frontends.sql.session import Session
 
 
-class _OfOneCall(duckdb.DuckDBPyRelation):
-    """Gives polars the call's own rows, of which DuckDB would make two copies on the way."""
+class RelationOfCall(DuckDBPyRelation):
+    """Gives polars and operations the call's own rows, and meets DuckDB only for any other use.
 
-    __slots__ = ()
+    DuckDB would make two copies of the rows, and is slow to bind thousands of columns.
+    """
+
+    def __init__(self, result: Table, session: Session) -> None:
+        self._result, self._session = result, session
+        remember_origin(self, result)
+
+    @cached_property
+    def _in_duckdb(self) -> DuckDBPyRelation:
+        view = self._session.passing_views.add(self._result, self)
+        return self._session.engine.connection.sql(f"FROM {view}")
+
+    def __getattr__(self, name: str) -> Any:
+        """DuckDB's methods keep a relation's state in slots, which are unset here."""
+        is_state = name in DuckDBPyRelation.__slots__
+        return getattr(self._in_duckdb, name) if is_state else super().__getattr__(name)
 
     def pl(self, *positional: Any, **named: Any) -> Any:
-        if positional or named:
-            return super().pl(*positional, **named)
-        return to_frame(from_frame(self, "the query"))
-
-
-def bypass_duckdb(relation: duckdb.DuckDBPyRelation, result: Table) -> None:
-    """Let polars and operations take the result that a relation stands for as it is."""
-    relation.__class__ = _OfOneCall  # only DuckDB can construct a relation
-    remember_origin(relation, result)
+        return super().pl(*positional, **named) if positional or named else to_frame(self._result)

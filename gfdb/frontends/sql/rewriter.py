@@ -26,6 +26,7 @@ from gfdb.formats.inputs import open_paths
 from gfdb.frontends.calls import call, check_threads
 from gfdb.frontends.sql.headers import filtered_source
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
+from gfdb.frontends.sql.views import PassingViews
 from gfdb.store.spill import rereadable
 
 _BEFORE_TABLES = {"from", "join", "lateral", "pivot", "unpivot", "describe", "summarize"}
@@ -49,11 +50,11 @@ class Tables(Protocol):
     """What the rewriter needs of its session."""
 
     engine: Engine
+    passing_views: PassingViews
     workers: Workers | None
     with_headers: set[str]
 
     def stored(self, name: list[str]) -> Table | None: ...
-    def expose(self, table: Table) -> str: ...
 
 
 class With(NamedTuple):
@@ -73,21 +74,26 @@ class Rewriter:
         """`given` are tables that have their lower-case names in this statement only."""
         self.session, self.parameters, self.given = session, parameters, given
         self._views: dict[str, Table] = {}
-        # Of the last query that was run: its SAM headers, and its result if it only names a call.
-        self.last_headers: Headers = {}
-        self.last_call: Table | None = None
+        self.last_headers: Headers = {}  # of the last query that was run
 
     def relation(self, nodes: Nodes, scope: Scope = ()) -> Any:
         """Run a statement. A query gives a relation, which runs when it is read."""
         rewritten = self._rewrite(nodes, scope)
         sql, self.last_headers = render(rewritten), self._headers(rewritten, scope)
-        is_call = _is_one_call(_sole_source(nodes))
-        self.last_call = self._views[rewritten[-1].text] if is_call else None
         for clause in reversed(scope):
             sql = f"{render(clause.nodes)} FROM ({sql})"
         named = set(re.findall(r"\$(p_\w+)", sql))
         used = {name: self.parameters[name] for name in named if name in self.parameters}
-        return self.session.engine.connection.sql(sql, params=used or None)
+        relation = self.session.engine.connection.sql(sql, params=used or None)
+        reader = self.session if _keeps_a_query(nodes) else relation
+        self.session.passing_views.keep_for(reader, sql)
+        # DuckDB gives other statements a row that says Success, or a count.
+        return relation if relation._return_type == "query_result" else None
+
+    def sole_call(self, nodes: Nodes) -> Table | None:
+        """The result of a query that only names a call."""
+        source = _sole_source(nodes)
+        return self._kept(source, ()) if _is_one_call(source) else None
 
     def table(self, nodes: Nodes, scope: Scope = (), narrow: bool = True) -> Table:
         """A query's result. One that only names a call or a stored table bypasses DuckDB."""
@@ -193,7 +199,7 @@ class Rewriter:
 
     def _delimited(self, nodes: Nodes, index: int) -> Node:
         """A CSV or TSV file as DuckDB reads it, without the marks that exports give formulas."""
-        from gfdb.formats.delimited import without_defusing_sql
+        from gfdb.formats.defusing import without_defusing_sql
 
         path, source = Path(nodes[index].string or ""), f"FROM {nodes[index].text}"
         rows = self.session.engine.connection.sql(source)
@@ -206,7 +212,8 @@ class Rewriter:
 
     def _view(self, table: Table, alias: str, nodes: Nodes, last: int) -> Node:
         named = _naming(alias, nodes, last)
-        view = Node(f" {self.session.expose(table)}{named}", "view", nodes[last].after or " ")
+        name = self.session.passing_views.add(table, self)
+        view = Node(f" {name}{named}", "view", nodes[last].after or " ")
         self._views[view.text] = table
         return view
 
@@ -280,6 +287,13 @@ def _sole_source(nodes: Nodes) -> Nodes:
         if [node.word for node in nodes[: len(start)]] == start:
             return nodes[len(start) :]
     return []
+
+
+def _keeps_a_query(nodes: Nodes) -> bool:
+    words = [node.word for node in nodes]
+    return words[:1] == ["prepare"] or (
+        words[:1] == ["create"] and ("macro" in words or "function" in words)
+    )
 
 
 def _is_cte(name: list[str], scope: Scope) -> bool:

@@ -16,6 +16,7 @@ from gfdb.core.workers import Workers
 from gfdb.frontends.sql.rewriter import Rewriter
 from gfdb.frontends.sql.statements import Statement
 from gfdb.frontends.sql.tokens import Nodes, check_script, name_parameters, parse, walk
+from gfdb.frontends.sql.views import PassingViews
 from gfdb.store.database import TableFolder
 
 MAIN = "main"
@@ -32,10 +33,10 @@ class Session:
 
     def __init__(self, folders: Mapping[str, TableFolder], workers: Workers | None = None) -> None:
         self.engine, self.workers = Engine(), workers
+        self.passing_views = PassingViews(self.engine)
         self.folders = {name.lower(): folder for name, folder in folders.items()}
         self._views: dict[tuple[str, str], str] = {}  # each stored table's view, and its query
         self.with_headers: set[str] = set()  # the stored tables that have SAM headers, by name
-        self._view_numbers = itertools.count(1)
         self._scalars: set[str] = set()
         for name in self.folders:
             self.engine.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quote_name(name)}")
@@ -51,6 +52,7 @@ class Session:
         for number, text in enumerate(texts, 1):
             nodes, values = name_parameters(parse(text), parameters)
             with self.reporting():
+                self.passing_views.drop_unread()
                 self._load_functions(nodes)
                 texts_used = [*(node.string for node in walk(nodes)), *values.values()]
                 self.engine.reach(text for text in texts_used if isinstance(text, str))
@@ -72,11 +74,6 @@ class Session:
     def stored(self, name: list[str]) -> Table | None:
         folder, table = self.place(name) or (None, "")
         return folder.open(table) if folder and folder.find(table) else None
-
-    def expose(self, table: Table) -> str:
-        name = f"_gfdb_{next(self._view_numbers)}"
-        self.engine.expose(self.engine.connection, name, table)
-        return quote_name(name)
 
     def refresh_views(self, words: set[str]) -> None:
         """Bring the views of the stored tables among `words`, and all made before, up to date."""

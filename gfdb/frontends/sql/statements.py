@@ -54,6 +54,11 @@ class Statement:
         with self.session.reporting():
             return None if self._act_on_folder() else self.rewriter.relation(self.nodes)
 
+    def sole_call(self) -> Table | None:
+        """Run it if it only names a call."""
+        with self.session.reporting():
+            return self.rewriter.sole_call(self.nodes)
+
     def table(self, narrow: bool) -> Table | None:
         """Run it, with a query's result as a table."""
         if at(self.nodes, 0).word in ("select", "from"):

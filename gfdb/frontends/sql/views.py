@@ -1,0 +1,39 @@
+"""The views through which a statement reads calls' results and the frames that it was given."""
+
+import itertools
+import re
+from weakref import WeakSet
+
+from gfdb.core.engine import Engine, quote_name
+from gfdb.core.table import Table
+
+_NAME = re.compile(r"_gfdb_\d+")
+_USERS_VIEWS = "SELECT sql FROM duckdb_views() WHERE NOT (internal OR view_name ^@ '_gfdb_')"
+
+
+class PassingViews:
+    """A view holds its rows, so it lasts only while a reader lives or a user's view names it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._numbers = engine, itertools.count(1)
+        self._readers: dict[str, WeakSet[object]] = {}
+
+    def add(self, table: Table, reader: object) -> str:
+        """The new view's name, in quotes."""
+        name = f"_gfdb_{next(self._numbers)}"
+        self._engine.expose(self._engine.connection, name, table)
+        self._readers[name] = WeakSet([reader])
+        return quote_name(name)
+
+    def keep_for(self, reader: object, sql: str) -> None:
+        for name in self._readers.keys() & _NAME.findall(sql):
+            self._readers[name].add(reader)
+
+    def drop_unread(self) -> None:
+        if unread := {name for name, readers in self._readers.items() if not readers}:
+            connection = self._engine.connection
+            for (sql,) in connection.execute(_USERS_VIEWS).fetchall():
+                unread -= set(_NAME.findall(sql))
+            for name in unread:
+                connection.unregister(name)
+                del self._readers[name]
