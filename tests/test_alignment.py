@@ -368,10 +368,9 @@ def test_matching_keys_equals_a_double_loop(keys, sizes):
     sides = [random.choice(["a", "b", "", "d", None], (keys, size)).tolist() for size in sizes]
     asked, known = (list(zip(*side, strict=True)) for side in sides)
     expected = [
-        [row, other]
-        for row, key in enumerate(asked)
-        for other in range(len(known))
-        if key == known[other] and None not in key
+        [row for row, other in enumerate(known) if key == other and None not in key]
+        for key in asked
     ]
     columns = ([pa.array(column, pa.large_string()) for column in side] for side in sides)
-    assert pairing._matches(*columns).tolist() == expected
+    order, starts, counts = pairing._matches(*columns)
+    assert [order[at:][:n].tolist() for at, n in zip(starts, counts, strict=True)] == expected

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import gfdb
-from gfdb.assembly.evaluation import check_one_reference
+from gfdb.assembly import against_genes
+from gfdb.assembly.evaluation import check_one_gene, check_one_reference
 from gfdb.core.executor import thread_limit
 from gfdb.kernels.alignment import pairwise
 from gfdb.mapping import head_start, long_reads, short_reads
@@ -67,6 +68,18 @@ def test_the_small_evaluation_runs_the_long_read_mapper(monkeypatch):
     monkeypatch.setattr(long_reads, "stitch", lambda *given: seen.append(given) or stitch(*given))
     check_one_reference()
     assert len(seen[0][1].data) > 0
+
+
+def test_the_small_search_has_a_hit_to_extend(monkeypatch):
+    seen, search = [], against_genes.search
+
+    def spy(*tables, **options):
+        seen.append(search(*tables, **options))
+        return seen[-1]
+
+    monkeypatch.setattr(against_genes, "search", spy)
+    check_one_gene()
+    assert seen[0].collect()["cigar"].to_pylist() == ["1000M"]
 
 
 def test_it_compiles_the_version_that_the_mapper_needs(monkeypatch):

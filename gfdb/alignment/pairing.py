@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gfdb.core.columns import from_numbers
 from gfdb.core.errors import TableError, excerpt, log
 from gfdb.core.parameters import Takes
 from gfdb.core.table import Table
@@ -42,8 +41,8 @@ def _all_pairs(queries: Table, targets: int) -> Iterator[Piece]:
             yield rows, np.stack(np.divmod(np.arange(len(rows) * targets), max(targets, 1)), axis=1)
 
 
-def _matches(asked: list[pa.Array], known: list[pa.Array]) -> Ints:
-    """Every pair of a row asked for and a known row with equal keys, in the order of both."""
+def _matches(asked: list[pa.Array], known: list[pa.Array]) -> tuple[Ints, Ints, Ints]:
+    """The known rows, grouped by key; and for each row asked for, its group's start and size."""
     size = len(asked[0])
     codes, is_known = np.zeros(size + len(known[0]), np.int64), np.ones(size, np.bool_)
     for wanted, held in zip(asked, known, strict=True):  # Arrow's join is slow on large_string
@@ -53,18 +52,17 @@ def _matches(asked: list[pa.Array], known: list[pa.Array]) -> Ints:
     order = np.argsort(codes[size:], kind="stable")
     ordered = codes[size:][order]
     starts = ordered.searchsorted(codes[:size])
-    rows, numbers = spread((ordered.searchsorted(codes[:size], "right") - starts) * is_known)
-    return np.stack([rows, order[starts[rows] + numbers]], axis=1)
+    return order, starts, (ordered.searchsorted(codes[:size], "right") - starts) * is_known
 
 
 def _equal_names(queries: Table, targets: pa.RecordBatch) -> Iterator[Piece]:
     # Each match hashes the targets anew, so take as many queries at a time.
     seen = matched = 0
     for rows in _at_least(queries, len(targets)):
-        pairs = _matches([rows["name"]], [targets["name"]])
-        seen += len(rows)
-        matched += int(np.count_nonzero(np.diff(pairs[:, 0], prepend=-1)))
-        yield rows, pairs
+        order, starts, counts = _matches([rows["name"]], [targets["name"]])
+        seen, matched = seen + len(rows), matched + int(np.count_nonzero(counts))
+        asked, numbers = spread(counts)
+        yield rows, np.stack([asked, order[starts[asked] + numbers]], axis=1)
     if matched < seen:
         log.warning(f"{seen - matched:,} of {seen:,} queries have no target of their name.")
 
@@ -91,19 +89,11 @@ def listed_rows(
     def find(side: str, sequences: pa.Table | pa.RecordBatch) -> Ints:
         key = {side: "name"} | ({f"{side}_sample": "sample"} if f"{side}_sample" in samples else {})
         known = [sequences[name] for name in key.values()]
-        # Among the distinct keys only, as repeated names would multiply the pairs.
-        rows = pa.table([*known, from_numbers(np.arange(len(sequences)))], [*key, "row"])
-        rows = rows.group_by(list(key), use_threads=False).aggregate(
-            [("row", "min"), ("row", "count")]
-        )
-        asked, found = _matches([listed[name] for name in key], [rows[name] for name in key]).T
-        counts = np.zeros(len(listed), np.int64)
-        counts[asked] = rows["row_count"].to_numpy()[found]
+        order, starts, counts = _matches([listed[name] for name in key], known)
         for row in np.flatnonzero(counts != 1)[:1]:
             problem = f"there are {counts[row]}" if counts[row] else "there is none"
             name = excerpt(listed[side][row].as_py())
             raise TableError(f"{pairs.label} needs one {side} named {name}; {problem}.")
-        firsts: Ints = rows["row_min"].to_numpy()[found]
-        return firsts
+        return order[starts]
 
     return find("query", queries), find("target", targets)

@@ -1,13 +1,16 @@
 """Between Arrow arrays and the numpy arrays that kernels take, without copying."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.memory import empty
+from gfdb.core.memory import MEGABYTE, empty
 from gfdb.core.schemas import TEXT
 from gfdb.kernels.arrays import Array, Bytes, Flags, Ints, Text
+
+MOST_SHARED_BYTES = 8 * MEGABYTE
 
 
 def read_only(array: Array) -> Array:
@@ -86,6 +89,14 @@ def row_at(text: Text, position: int) -> int:
 
 
 def repeated(value: str, count: int) -> pa.Array:
+    """A column of one text. The batches of a long table share its buffers."""
+    if count * (8 + len(value)) > MOST_SHARED_BYTES:
+        return _repeated.__wrapped__(value, count)
+    return _repeated(value, 1 << (count - 1).bit_length()).slice(0, count)
+
+
+@functools.lru_cache(maxsize=4)
+def _repeated(value: str, count: int) -> pa.Array:
     letters = value.encode()
     return from_rows(np.frombuffer(letters * count, np.uint8).reshape(count, len(letters)))
 

@@ -91,10 +91,8 @@ def count_kmers(
         # Small samples run side by side, a thread each, and share the budget.
         share = memory_share() or min(thread_count(), threads) / threads
         counting = Counting(k, canonical, least, int(share * memory_budget(memory)))
-        names = repeated(sample.name, 0)
         for kmers, counts in count_sequences(sample.table, counting):
-            names = names if len(names) >= len(kmers) else repeated(sample.name, len(kmers))
-            yield pa.record_batch([names[: len(kmers)], kmers, counts], schema)
+            yield pa.record_batch([repeated(sample.name, len(kmers)), kmers, counts], schema)
 
     def divide(sample: Sample, tasks: int) -> list[Task]:
         """Count each cut of the reads, and then sum each range of the k-mers."""

@@ -13,7 +13,7 @@ from gfdb.core.parameters import Count, Natural
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Features, Mappings, Sequences, Table
 from gfdb.kernels.arrays import Array, Ints
-from gfdb.mapping_tables.genome import Genome, constant
+from gfdb.mapping_tables.genome import Genome
 from gfdb.mapping_tables.intervals import check_shared_names, spans_of
 from gfdb.mapping_tables.piles import Filters, Pile, for_each_pile
 
@@ -49,7 +49,7 @@ def depth(
         def window(places: range, depths: Array) -> pa.RecordBatch:
             where = pile.genome.locate(np.arange(places.start, places.stop))
             values = from_numbers(depths.astype(np.int64))
-            return pa.record_batch([constant(pile.name, len(places)), *where, values], schema)
+            return pa.record_batch([repeated(pile.name, len(places)), *where, values], schema)
 
         return pile.depths(window)
 

@@ -77,19 +77,11 @@ class Genome:
         """The columns chrom and position for rising places."""
         first, last = np.searchsorted(self.offsets, places[[0, -1]], "right") - 1
         if first == last:
-            names = constant(self.names[first].as_py(), len(places))
+            names = repeated(self.names[first].as_py(), len(places))
             return names, from_numbers(places - (self.offsets[first] - 1))
         chroms = np.searchsorted(self.offsets, places, "right") - 1
         positions = places - self.offsets[chroms] + 1
         return self.names.take(from_numbers(chroms)), from_numbers(positions)
-
-
-_repeated = functools.lru_cache(maxsize=4)(repeated)
-
-
-def constant(text: str, count: int) -> pa.Array:
-    """As `repeated`. The batches of a long table share one buffer."""
-    return _repeated(text, 1 << (count - 1).bit_length()).slice(0, count)
 
 
 def genomes(mappings: Table, reference: Table | None, letters: bool) -> Callable[[str], Genome]:

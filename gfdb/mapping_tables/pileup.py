@@ -6,14 +6,13 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
-from gfdb.core.columns import from_numbers, from_rows
+from gfdb.core.columns import from_numbers, from_rows, repeated
 from gfdb.core.declaration import operation
 from gfdb.core.memory import empty
 from gfdb.core.parameters import Natural, Within
 from gfdb.core.schemas import TEXT, kinds
 from gfdb.core.table import Mappings, Sequences, Table
 from gfdb.kernels.mapping_tables.pileup import pileup_rows
-from gfdb.mapping_tables.genome import constant
 from gfdb.mapping_tables.piles import Filters, Pile, Window, for_each_pile
 
 Phred = Annotated[int, Within(0, 93)]
@@ -57,7 +56,7 @@ def pileup(
                 return None
             offsets = offsets[:count]
             ref = from_rows(some.reference[offsets, None]) if reference else pa.nulls(count, TEXT)
-            keys = constant(pile.name, count), *pile.genome.locate(offsets + some.places.start)
+            keys = repeated(pile.name, count), *pile.genome.locate(offsets + some.places.start)
             return pa.record_batch([*keys, ref, *map(from_numbers, counts[:, :count])], schema)
 
         return pile.bases(window, with_indels=False)
