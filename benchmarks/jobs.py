@@ -57,7 +57,9 @@ class Job:
         self.example = Example(declaration, positional, named)
         self.positional = list(map(self._argument, positional))
         self.named = {key: self._argument(value) for key, value in named.items()}
-        self.query = self.example.sql + " FROM arguments" * self.is_scalar
+        self.query = self.example.sql
+        if self.is_scalar:  # named as polars names it, since a column's name decides its encoding
+            self.query += f" AS {self._call().collect_schema().names()[0]} FROM arguments"
 
     def _argument(self, value: Any) -> Any:
         if not isinstance(value, TableName):

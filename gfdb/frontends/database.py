@@ -2,15 +2,18 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
 from gfdb.core.parameters import Takes
+from gfdb.core.table import Table
 from gfdb.frontends.calls import as_table
 from gfdb.frontends.sql.session import MAIN, Session
+from gfdb.frontends.sql.statements import Statement
 from gfdb.store.database import TableFolder
 from gfdb.store.provenance import Provenance
 
@@ -37,17 +40,29 @@ class _Sessions(threading.local):
         given = {name: as_table(table, Takes(), name) for name, table in tables.items()}
         relation = None
         for statement in session.statements(query, params, given):
-            if result := statement.sole_call():
-                from gfdb.frontends.sql.relations import RelationOfCall
-
-                relation = RelationOfCall(result, session)
-                continue
-            relation = statement.relation()
-            if relation is not None and (headers := statement.rewriter.last_headers):
-                from gfdb.frontends.frames import remember_headers
-
-                remember_headers(relation, headers)
+            relation = _relation_of(statement)
         return relation
+
+
+def _relation_of(statement: Statement) -> Any:
+    if rows := statement.sole_call():
+        return _bypassing(rows, partial(statement.session.passing_views.relation, rows))
+    if not (result := statement.run()):
+        return None
+    relation = result.relation
+    if result.bypass:
+        return _bypassing(result.table(statement.session.engine), lambda: relation)
+    if result.headers:
+        from gfdb.frontends.frames import remember_headers
+
+        remember_headers(relation, result.headers)
+    return relation
+
+
+def _bypassing(rows: Table, in_duckdb: Callable[[], Any]) -> Any:
+    from gfdb.frontends.sql.relations import BypassingRelation  # late, as it loads polars
+
+    return BypassingRelation(rows, in_duckdb)
 
 
 class Database:

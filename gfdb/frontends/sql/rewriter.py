@@ -25,8 +25,9 @@ from gfdb.formats.files import CSV, PARQUET, TSV, format_by_suffix
 from gfdb.formats.inputs import open_paths
 from gfdb.frontends.calls import call, check_threads
 from gfdb.frontends.sql.headers import filtered_source
+from gfdb.frontends.sql.projections import Projection
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
-from gfdb.frontends.sql.views import PassingViews
+from gfdb.frontends.sql.views import PassingViews, keeps_a_query
 from gfdb.store.spill import rereadable
 
 _BEFORE_TABLES = {"from", "join", "lateral", "pivot", "unpivot", "describe", "summarize"}
@@ -53,6 +54,7 @@ class Tables(Protocol):
     passing_views: PassingViews
     workers: Workers | None
     with_headers: set[str]
+    is_as_set_up: bool
 
     def stored(self, name: list[str]) -> Table | None: ...
 
@@ -67,6 +69,18 @@ class With(NamedTuple):
 Scope = tuple[With, ...]
 
 
+class Result(NamedTuple):
+    """A query's rows, which are computed when they are read."""
+
+    relation: Any
+    headers: Headers
+    bypass: Table | None  # the same rows, if they are quicker to get without DuckDB
+
+    def table(self, engine: Engine, narrow: bool = True) -> Table:
+        table = self.bypass or engine.table(self.relation, narrow=narrow)
+        return table.with_headers(self.headers) if "chrom" in table.columns else table
+
+
 class Rewriter:
     def __init__(
         self, session: Tables, parameters: dict[str, Any], given: dict[str, Table]
@@ -74,21 +88,32 @@ class Rewriter:
         """`given` are tables that have their lower-case names in this statement only."""
         self.session, self.parameters, self.given = session, parameters, given
         self._views: dict[str, Table] = {}
-        self.last_headers: Headers = {}  # of the last query that was run
 
-    def relation(self, nodes: Nodes, scope: Scope = ()) -> Any:
-        """Run a statement. A query gives a relation, which runs when it is read."""
+    def run(self, nodes: Nodes, scope: Scope = ()) -> Result | None:
+        """None if the statement is not one that gives rows."""
         rewritten = self._rewrite(nodes, scope)
-        sql, self.last_headers = render(rewritten), self._headers(rewritten, scope)
+        relation = self._relation(rewritten, scope)
+        if relation._return_type != "query_result":  # but a row that says Success, or a count
+            return None
+        headers = self._headers(rewritten, scope)
+        return Result(relation, headers, self._projected(rewritten, scope, relation))
+
+    def _relation(self, rewritten: Nodes, scope: Scope) -> Any:
+        sql = render(rewritten)
         for clause in reversed(scope):
             sql = f"{render(clause.nodes)} FROM ({sql})"
         named = set(re.findall(r"\$(p_\w+)", sql))
         used = {name: self.parameters[name] for name in named if name in self.parameters}
         relation = self.session.engine.connection.sql(sql, params=used or None)
-        reader = self.session if _keeps_a_query(nodes) else relation
+        reader = self.session if keeps_a_query(rewritten) else relation
         self.session.passing_views.keep_for(reader, sql)
-        # DuckDB gives other statements a row that says Success, or a count.
-        return relation if relation._return_type == "query_result" else None
+        return relation
+
+    def _projected(self, rewritten: Nodes, scope: Scope, relation: Any) -> Table | None:
+        projection = self.session.is_as_set_up and Projection.of(rewritten)
+        if not projection or not (rows := self._named(projection.source, scope)):
+            return None
+        return projection.over(rows, self.session.engine.table(relation).schema, self.value)
 
     def sole_call(self, nodes: Nodes) -> Table | None:
         """The result of a query that only names a call."""
@@ -102,13 +127,21 @@ class Rewriter:
         source = _sole_source(nodes)
         if _is_one_call(source):
             return self._call(source, scope)[0]
-        name, rest = dotted_name(source)
-        if name and not rest and not _is_cte(name, scope):
-            given = self.given.get(name[0].lower()) if len(name) == 1 else None
-            if table := given or self.session.stored(name):
-                return table
-        table = self.session.engine.table(self.relation(nodes, scope), narrow=narrow)
-        return table.with_headers(self.last_headers) if "chrom" in table.columns else table
+        if table := self._named(source, scope):
+            return table
+        if not (result := self.run(nodes, scope)):
+            raise SqlError(f"{excerpt(render(nodes).strip())} must be a query.")
+        return result.table(self.session.engine, narrow)
+
+    def _named(self, nodes: Nodes, scope: Scope) -> Table | None:
+        """The table of gfdb's that the nodes only name."""
+        if len(nodes) == 1 and nodes[0].kind == "view":
+            return self._views[nodes[0].text]
+        name, rest = dotted_name(nodes)
+        if not name or rest or _is_cte(name, scope):
+            return None
+        given = self.given.get(name[0].lower()) if len(name) == 1 else None
+        return given or self.session.stored(name)
 
     def _headers(self, rewritten: Nodes, scope: Scope) -> Headers:
         """The SAM headers that still describe a query's rows."""
@@ -265,7 +298,8 @@ class Rewriter:
         return table if table.parquet_files else replace(table, label=label)
 
     def value(self, nodes: Nodes, scope: Scope = ()) -> Any:
-        rows = self.relation([Node("SELECT", "keyword"), *nodes], scope).limit(2).fetchall()
+        query = self._rewrite([Node("SELECT", "keyword"), *nodes], scope)
+        rows = self._relation(query, scope).limit(2).fetchall()
         if len(rows) != 1:
             raise SqlError(f"{excerpt(render(nodes).strip())} must give one value.")
         return rows[0][0]
@@ -287,13 +321,6 @@ def _sole_source(nodes: Nodes) -> Nodes:
         if [node.word for node in nodes[: len(start)]] == start:
             return nodes[len(start) :]
     return []
-
-
-def _keeps_a_query(nodes: Nodes) -> bool:
-    words = [node.word for node in nodes]
-    return words[:1] == ["prepare"] or (
-        words[:1] == ["create"] and ("macro" in words or "function" in words)
-    )
 
 
 def _is_cte(name: list[str], scope: Scope) -> bool:

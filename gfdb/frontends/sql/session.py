@@ -15,11 +15,12 @@ from gfdb.core.table import Table
 from gfdb.core.workers import Workers
 from gfdb.frontends.sql.rewriter import Rewriter
 from gfdb.frontends.sql.statements import Statement
-from gfdb.frontends.sql.tokens import Nodes, check_script, name_parameters, parse, walk
-from gfdb.frontends.sql.views import PassingViews
+from gfdb.frontends.sql.tokens import Nodes, at, check_script, name_parameters, parse, walk
+from gfdb.frontends.sql.views import PassingViews, keeps_a_query
 from gfdb.store.database import TableFolder
 
 MAIN = "main"
+_SETTINGS = {"set", "pragma", "use"}
 _LISTS_TABLES = {"show", "describe", "information_schema", "duckdb_views", "sqlite_master"}
 _TEMPORARY_NAMES = """
     SELECT lower(table_name) FROM duckdb_tables() WHERE temporary
@@ -38,6 +39,7 @@ class Session:
         self._views: dict[tuple[str, str], str] = {}  # each stored table's view, and its query
         self.with_headers: set[str] = set()  # the stored tables that have SAM headers, by name
         self._scalars: set[str] = set()
+        self.is_as_set_up = True  # no setting or macro of the user's can change what a query does
         for name in self.folders:
             self.engine.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quote_name(name)}")
 
@@ -51,6 +53,7 @@ class Session:
         given = {name.lower(): table for name, table in (tables or {}).items()}
         for number, text in enumerate(texts, 1):
             nodes, values = name_parameters(parse(text), parameters)
+            self.is_as_set_up &= at(nodes, 0).word not in _SETTINGS and not keeps_a_query(nodes)
             with self.reporting():
                 self.passing_views.drop_unread()
                 self._load_functions(nodes)

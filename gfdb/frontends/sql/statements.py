@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gfdb.core.errors import SqlError, StoreError
 from gfdb.core.paths import as_path
@@ -10,7 +10,7 @@ from gfdb.core.table import Table
 from gfdb.formats.files import format_by_suffix
 from gfdb.formats.outputs import write_table
 from gfdb.formats.targets import Target
-from gfdb.frontends.sql.rewriter import Rewriter
+from gfdb.frontends.sql.rewriter import Result, Rewriter
 from gfdb.frontends.sql.tokens import Node, Nodes, at, dotted_name, render, split
 from gfdb.store.provenance import Provenance
 
@@ -49,10 +49,9 @@ class Statement:
         }
         return Provenance("sql", {"query": render(self.nodes).strip(), **parameters})
 
-    def relation(self) -> Any:
-        """Run it. A query gives a DuckDB relation, and anything else none."""
+    def run(self) -> Result | None:
         with self.session.reporting():
-            return None if self._act_on_folder() else self.rewriter.relation(self.nodes)
+            return None if self._act_on_folder() else self.rewriter.run(self.nodes)
 
     def sole_call(self) -> Table | None:
         """Run it if it only names a call."""
@@ -64,13 +63,10 @@ class Statement:
         if at(self.nodes, 0).word in ("select", "from"):
             with self.session.reporting():
                 return self.rewriter.table(self.nodes, narrow=narrow)
-        relation = self.relation()
-        if relation is None:
-            return None
-        if at(self.nodes, 0).word == "explain":
-            return Table.of(relation.to_arrow_table())
-        table = self.session.engine.table(relation, narrow=narrow)
-        return table.with_headers(self.rewriter.last_headers) if "chrom" in table.columns else table
+        result = self.run()
+        if result and at(self.nodes, 0).word == "explain":
+            return Table.of(result.relation.to_arrow_table())
+        return result.table(self.session.engine, narrow) if result else None
 
     def _act_on_folder(self) -> bool:
         """Do what DuckDB would do only in memory, or refuse it. False leaves it to DuckDB."""

@@ -4,8 +4,11 @@ import itertools
 import re
 from weakref import WeakSet
 
+from duckdb import DuckDBPyRelation
+
 from gfdb.core.engine import Engine, quote_name
 from gfdb.core.table import Table
+from gfdb.frontends.sql.tokens import Nodes
 
 _NAME = re.compile(r"_gfdb_\d+")
 _USERS_VIEWS = "SELECT sql FROM duckdb_views() WHERE NOT (internal OR view_name ^@ '_gfdb_')"
@@ -18,12 +21,17 @@ class PassingViews:
         self._engine, self._numbers = engine, itertools.count(1)
         self._readers: dict[str, WeakSet[object]] = {}
 
-    def add(self, table: Table, reader: object) -> str:
+    def add(self, table: Table, *readers: object) -> str:
         """The new view's name, in quotes."""
         name = f"_gfdb_{next(self._numbers)}"
         self._engine.expose(self._engine.connection, name, table)
-        self._readers[name] = WeakSet([reader])
+        self._readers[name] = WeakSet(readers)
         return quote_name(name)
+
+    def relation(self, table: Table) -> DuckDBPyRelation:
+        relation = self._engine.connection.sql(sql := f"FROM {self.add(table)}")
+        self.keep_for(relation, sql)
+        return relation
 
     def keep_for(self, reader: object, sql: str) -> None:
         for name in self._readers.keys() & _NAME.findall(sql):
@@ -37,3 +45,11 @@ class PassingViews:
             for name in unread:
                 connection.unregister(name)
                 del self._readers[name]
+
+
+def keeps_a_query(statement: Nodes) -> bool:
+    """Whether it defines something other than a view that may read tables later."""
+    words = [node.word for node in statement]
+    return words[:1] == ["prepare"] or (
+        words[:1] == ["create"] and ("macro" in words or "function" in words)
+    )
