@@ -227,22 +227,24 @@ def test_a_file_that_is_replaced_at_once_is_read_anew(db):
     "query",
     [
         "FROM t",
+        "SELECT revcomp(sequence) FROM t",
         "FROM count_kmers(t, k := 3)",
         "SELECT count(*) FROM count_kmers((FROM t WHERE true), k := 3)",
-        "CREATE OR REPLACE TEMP TABLE kept AS FROM t",
+        "CREATE OR REPLACE TEMP TABLE kept AS SELECT sequence AS function FROM t",
         "CREATE OR REPLACE TEMP VIEW kept AS FROM t; DROP VIEW kept",
     ],
 )
-def test_rows_that_nothing_can_read_are_freed(db, query):
+def test_rows_that_nothing_can_read_are_freed(db, query, request):
+    gc.disable()  # it counts objects, and so may leave a few large ones for long
+    request.addfinalizer(gc.enable)
     letters = np.frombuffer(b"ACGTA" * 9, np.uint8).copy()
     given = weakref.ref(letters)
     rows = pa.table({"sequence": from_text(letters, np.array([0, len(letters)]))})
     if (relation := db.sql(query, t=rows)) is not None:
         assert relation.fetchall()
     del letters, rows, relation
-    gc.collect()
     db.sql("SELECT 1")
-    gc.collect()
+    db.sql("SELECT 1")  # for a view that only another one read
     assert given() is None
 
 
@@ -250,13 +252,28 @@ def test_rows_that_nothing_can_read_are_freed(db, query):
 def test_rows_last_while_anything_can_read_them(db, rest):
     query = f"FROM count_kmers(seqs, k := 3) {rest}"
     derived, lazy = db.sql(query).limit(9), db.sql(query).pl(lazy=True)
-    db.sql(query).create_view("from_python")
+    db.sql(query).create_view("_gfdb_mine")
     db.sql(f"CREATE TEMP VIEW v AS {query}; CREATE TEMP MACRO m() AS TABLE {query}")
     db.sql(f"PREPARE p AS {query}")
     gc.collect()
-    for reading in "FROM from_python", "FROM v", "FROM m()", "EXECUTE p":
+    for reading in "FROM _gfdb_mine", "FROM v", "FROM m()", "EXECUTE p":
         assert len(db.sql(reading).fetchall()) == 3
     assert len(derived.fetchall()) == len(lazy.collect()) == 3
+
+
+def test_queries_can_be_made_while_another_is_read(db):
+    call = db.sql("FROM read_stats(seqs)")
+    for _ in db.sql("FROM t, range(300000)", t={"a": [1]}).to_arrow_reader(100000):
+        assert "bases" in call.columns
+        assert db.sql("SELECT 1 AS one").columns == ["one"]
+
+
+def test_a_wide_result_is_a_whole_relation(db):
+    matrix = pl.DataFrame({"sample": ["x"]} | {f"g{at:03}": [at + 0.5] for at in range(200)})
+    relation = db.sql("FROM wide_matrix(matrix)", matrix=matrix)
+    db.sql("SELECT 1")
+    assert relation.pl().equals(matrix)
+    assert relation.select("g199").fetchall() == [(199.5,)]
 
 
 def test_keyword_tables_last_for_one_call(db):

@@ -10,7 +10,7 @@ import pytest
 
 import gfdb
 from gfdb.core.catalog import scalars
-from gfdb.frontends.examples import Example
+from gfdb.frontends.examples import Example, TableName
 from gfdb.frontends.sql import projections
 from gfdb.frontends.sql.relations import BypassingRelation
 
@@ -28,6 +28,7 @@ def db(here):
             "k": random.integers(2, 5, rows),
             "price": [decimal.Decimal("1.5")] * rows,
             "null": ["x"] * rows,
+            "É": ["y"] * rows,
         }
     )
     return db
@@ -81,6 +82,8 @@ def test_plain_queries_bypass_duckdb(db, query):
         "SELECT kmers(sequence, k := '3') FROM t",
         "SELECT error_probability(price) FROM t",
         "SELECT revcomp(a) FROM twins",
+        f"SELECT edit_distance(sequence, '{'A' * 1000}') FROM t",
+        'SELECT revcomp(name) AS "é", "é" FROM t',
         "CREATE TEMP TABLE t AS SELECT 'AAC' AS sequence; SELECT revcomp(sequence) FROM t",
         "CREATE TEMP MACRO revcomp(x) AS 'mine'; SELECT revcomp(sequence) FROM t",
         "SET threads = 1; SELECT revcomp(sequence) FROM t",
@@ -93,8 +96,19 @@ def test_other_queries_are_left_to_duckdb(db, query):
 
 @pytest.mark.parametrize("name", [name for name, e in scalars().items() if not e.load().is_macro])
 def test_every_scalar_can(name):
-    relation = gfdb.sql(f"{Example.of(scalars()[name].load()).sql} FROM t", t={"row": [1, 2]})
+    declaration, values, options = Example.of(scalars()[name].load())
+    columns = {f"c{at}": [value, None] for at, value in enumerate(values)}
+    call = Example(declaration, list(map(TableName, columns)), options).sql
+    relation = gfdb.sql(f"{call} FROM t", t=columns)
+    assert isinstance(relation, BypassingRelation)
     assert_as_in_duckdb(relation)
+
+
+def test_a_relation_follows_its_table_when_that_is_replaced(db):
+    relation = db.sql("SELECT revcomp(sequence) AS sequence FROM t")
+    db.sql("CREATE OR REPLACE TABLE t AS SELECT 'TTT' AS sequence")
+    assert relation.pl().rows() == relation.fetchall() == [("AAA",)]
+    assert gfdb.read_stats(relation)["bases"].to_list() == [3]
 
 
 def test_a_cte_hides_the_table_of_its_name(db):

@@ -18,7 +18,7 @@ from gfdb.core.forks import keep_in_children
 from gfdb.core.macros import calls_in, macros, macros_for
 from gfdb.core.memory import MEGABYTE, Claim, default_budget, unclaimed
 from gfdb.core.paths import check_no_secret, storage
-from gfdb.core.schemas import known_columns
+from gfdb.core.schemas import known_columns, plain_schema
 from gfdb.core.table import BATCH_BYTES, Batches, Table
 from gfdb.core.temporary import temporary_folder
 
@@ -176,26 +176,26 @@ class Engine:
         A sum of integers has 128 bits, which most tools cannot read: `narrow` makes them 64.
         """
         with self.reporting(kind):
-            schema = relation.limit(0).to_arrow_table().schema
-        names = _distinct(schema.names)
+            given = relation.limit(0).to_arrow_table().schema
+        names = _distinct(given.names)
         types = [
             pa.int64() if narrow and str(sql_type) == "HUGEINT" else field.type
-            for field, sql_type in zip(schema, relation.types, strict=True)
+            for field, sql_type in zip(given, relation.types, strict=True)
         ]
+        schema = plain_schema(pa.schema(zip(names, types, strict=True)))
 
         def batches() -> Batches:
             with self._claiming(), self.reporting(kind):
                 for batch in _batches_of(relation):
                     named = batch.rename_columns(names)
                     try:  # a cast is slow to load
-                        yield named if named.schema == table.schema else named.cast(table.schema)
+                        yield named if named.schema == schema else named.cast(schema)
                     except pa.ArrowInvalid:
                         raise kind(
                             "a HUGEINT value needs over 64 bits; cast it to DOUBLE."
                         ) from None
 
-        table = Table.stream(pa.schema(zip(names, types, strict=True)), batches, label="the query")
-        return table
+        return Table.stream(schema, batches, label="the query")
 
 
 def _batches_of(relation: DuckDBPyRelation) -> Batches:

@@ -2,15 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
 from gfdb.core.parameters import Takes
-from gfdb.core.table import Table
 from gfdb.frontends.calls import as_table
 from gfdb.frontends.sql.session import MAIN, Session
 from gfdb.frontends.sql.statements import Statement
@@ -45,24 +43,23 @@ class _Sessions(threading.local):
 
 
 def _relation_of(statement: Statement) -> Any:
+    """The imports are late, as they load polars."""
     if rows := statement.sole_call():
-        return _bypassing(rows, partial(statement.session.passing_views.relation, rows))
+        from gfdb.frontends.sql.relations import BypassingRelation
+
+        return BypassingRelation.of_call(rows, statement.session)
     if not (result := statement.run()):
         return None
     relation = result.relation
     if result.bypass:
-        return _bypassing(result.table(statement.session.engine), lambda: relation)
+        from gfdb.frontends.sql.relations import BypassingRelation
+
+        relation = BypassingRelation.of_projection(result, statement.session)
     if result.headers:
         from gfdb.frontends.frames import remember_headers
 
         remember_headers(relation, result.headers)
     return relation
-
-
-def _bypassing(rows: Table, in_duckdb: Callable[[], Any]) -> Any:
-    from gfdb.frontends.sql.relations import BypassingRelation  # late, as it loads polars
-
-    return BypassingRelation(rows, in_duckdb)
 
 
 class Database:

@@ -112,10 +112,13 @@ def remember_headers(frame: Any, sam_headers: Mapping[str, str]) -> None:
         weakref.finalize(frame, _sam_headers.pop, id(frame))
 
 
-def remember_origin(frame: Any, table: Table) -> None:
-    """If this very object comes back, it is read as the table behind it, fast paths and all."""
+def remember_origin(frame: Any, table: Table) -> weakref.finalize[..., Any]:
+    """If this very object comes back, it is read as the table behind it, fast paths and all.
+
+    Calling the result ends that.
+    """
     _origins[id(frame)] = table
-    weakref.finalize(frame, _origins.pop, id(frame))
+    return weakref.finalize(frame, _origins.pop, id(frame))
 
 
 def to_lazy_frame(table: Table) -> pl.LazyFrame:

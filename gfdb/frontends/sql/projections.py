@@ -21,6 +21,7 @@ from gfdb.frontends.sql.tokens import Nodes, at, split
 
 LEAST_PIECE_ROWS = 512
 BYTES_FOR_LISTS = MEGABYTE  # of a piece, as a scalar that gives lists has many times as much
+LONGEST_CONSTANT = 100  # each row of a piece gets a copy
 _LITERAL_KINDS = {"string_const", "numeric_const", "parameter"}
 _LITERAL_WORDS = {"true", "false", "null", "-"}
 
@@ -82,7 +83,7 @@ class Projection(NamedTuple):
 class _Planner:
     def __init__(self, rows: Table, value: Callable[[Nodes], Any]) -> None:
         self._value = value
-        self._columns = {field.name.lower(): _column(field) for field in rows.schema}
+        self._columns = {_folded(field.name): _column(field) for field in rows.schema}
         if len(self._columns) < len(rows.schema):  # DuckDB renames those that differ only in case
             raise _NotPlainError
 
@@ -98,8 +99,8 @@ class _Planner:
             return self._call(nodes)
         if _is_literal(nodes):
             return _constant(self._value(nodes))
-        if len(nodes) == 1 and nodes[0].name and nodes[0].name.lower() in self._columns:
-            return self._columns[nodes[0].name.lower()]
+        if len(nodes) == 1 and nodes[0].name and _folded(nodes[0].name) in self._columns:
+            return self._columns[_folded(nodes[0].name)]
         raise _NotPlainError
 
     def _call(self, nodes: Nodes) -> Computed:
@@ -125,12 +126,17 @@ class _Planner:
         )
 
 
+def _folded(name: str) -> bytes:
+    """DuckDB ignores the case of ASCII letters only."""
+    return name.encode().lower()
+
+
 def _column(field: pa.Field) -> Computed:
     return Computed(field.type, frozenset([field.name]), lambda piece: piece[field.name])
 
 
 def _constant(value: Any) -> Computed:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or len(value) > LONGEST_CONSTANT:
         raise _NotPlainError
     return Computed(TEXT, frozenset(), lambda piece: repeated(value, len(piece)))
 

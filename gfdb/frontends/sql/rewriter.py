@@ -54,7 +54,7 @@ class Tables(Protocol):
     passing_views: PassingViews
     workers: Workers | None
     with_headers: set[str]
-    is_as_set_up: bool
+    is_customised: bool
 
     def stored(self, name: list[str]) -> Table | None: ...
 
@@ -93,7 +93,7 @@ class Rewriter:
         """None if the statement is not one that gives rows."""
         rewritten = self._rewrite(nodes, scope)
         relation = self._relation(rewritten, scope)
-        if relation._return_type != "query_result":  # but a row that says Success, or a count
+        if _is_status(relation.columns, nodes):
             return None
         headers = self._headers(rewritten, scope)
         return Result(relation, headers, self._projected(rewritten, scope, relation))
@@ -110,13 +110,13 @@ class Rewriter:
         return relation
 
     def _projected(self, rewritten: Nodes, scope: Scope, relation: Any) -> Table | None:
-        projection = self.session.is_as_set_up and Projection.of(rewritten)
+        projection = None if self.session.is_customised else Projection.of(rewritten)
         if not projection or not (rows := self._named(projection.source, scope)):
             return None
         return projection.over(rows, self.session.engine.table(relation).schema, self.value)
 
     def sole_call(self, nodes: Nodes) -> Table | None:
-        """The result of a query that only names a call."""
+        """The result of a query that only names a call, kept so that it can be read again."""
         source = _sole_source(nodes)
         return self._kept(source, ()) if _is_one_call(source) else None
 
@@ -321,6 +321,13 @@ def _sole_source(nodes: Nodes) -> Nodes:
         if [node.word for node in nodes[: len(start)]] == start:
             return nodes[len(start) :]
     return []
+
+
+def _is_status(columns: list[str], nodes: Nodes) -> bool:
+    """Whether a statement's columns are those in which DuckDB only says that it was done."""
+    gives_rows = nodes[0].is_parentheses or nodes[0].word in (*_QUERY_STARTS, "execute")
+    gives_rows |= any(node.word == "returning" for node in nodes)
+    return not gives_rows and columns in (["Count"], ["Success"])
 
 
 def _is_cte(name: list[str], scope: Scope) -> bool:

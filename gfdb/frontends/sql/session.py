@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import duckdb
@@ -39,7 +39,8 @@ class Session:
         self._views: dict[tuple[str, str], str] = {}  # each stored table's view, and its query
         self.with_headers: set[str] = set()  # the stored tables that have SAM headers, by name
         self._scalars: set[str] = set()
-        self.is_as_set_up = True  # no setting or macro of the user's can change what a query does
+        self.is_customised = False  # by a setting or a macro, which only DuckDB heeds
+        self.before_next_statement = ExitStack()
         for name in self.folders:
             self.engine.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quote_name(name)}")
 
@@ -53,7 +54,8 @@ class Session:
         given = {name.lower(): table for name, table in (tables or {}).items()}
         for number, text in enumerate(texts, 1):
             nodes, values = name_parameters(parse(text), parameters)
-            self.is_as_set_up &= at(nodes, 0).word not in _SETTINGS and not keeps_a_query(nodes)
+            self.is_customised |= at(nodes, 0).word in _SETTINGS or keeps_a_query(nodes)
+            self.before_next_statement.close()
             with self.reporting():
                 self.passing_views.drop_unread()
                 self._load_functions(nodes)

@@ -2,16 +2,20 @@
 
 import itertools
 import re
+from contextlib import suppress
 from weakref import WeakSet
 
-from duckdb import DuckDBPyRelation
+from duckdb import DuckDBPyRelation, ResourceInUseException
 
 from gfdb.core.engine import Engine, quote_name
 from gfdb.core.table import Table
 from gfdb.frontends.sql.tokens import Nodes
 
 _NAME = re.compile(r"_gfdb_\d+")
-_USERS_VIEWS = "SELECT sql FROM duckdb_views() WHERE NOT (internal OR view_name ^@ '_gfdb_')"
+_USERS_VIEWS = (
+    f"SELECT sql FROM duckdb_views() WHERE NOT (internal OR view_name ~ '{_NAME.pattern}')"
+)
+_MODIFIERS = {"or", "replace", "local", "temp", "temporary"}
 
 
 class PassingViews:
@@ -38,18 +42,18 @@ class PassingViews:
             self._readers[name].add(reader)
 
     def drop_unread(self) -> None:
-        if unread := {name for name, readers in self._readers.items() if not readers}:
-            connection = self._engine.connection
-            for (sql,) in connection.execute(_USERS_VIEWS).fetchall():
+        unread = {name for name, readers in self._readers.items() if not readers}
+        if not unread:
+            return
+        with suppress(ResourceInUseException):  # rows are being read, so it waits for another time
+            for (sql,) in self._engine.connection.execute(_USERS_VIEWS).fetchall():
                 unread -= set(_NAME.findall(sql))
             for name in unread:
-                connection.unregister(name)
+                self._engine.connection.unregister(name)
                 del self._readers[name]
 
 
 def keeps_a_query(statement: Nodes) -> bool:
     """Whether it defines something other than a view that may read tables later."""
-    words = [node.word for node in statement]
-    return words[:1] == ["prepare"] or (
-        words[:1] == ["create"] and ("macro" in words or "function" in words)
-    )
+    words = [node.word for node in statement if node.word not in _MODIFIERS]
+    return words[:1] == ["prepare"] or words[:2] in (["create", "macro"], ["create", "function"])
