@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from xopen import xopen
 
 from gfdb.core.columns import from_numbers, replace_column
 from gfdb.core.errors import log
@@ -228,6 +227,8 @@ def _packed(data: Any, path: Path) -> Any:
     compression: Any = COMPRESSIONS.get(path.suffix.lower())
     if not compression:
         return data
+    from xopen import xopen
+
     packed = io.BytesIO()
     with xopen(packed, "wb", format=compression, threads=0) as stream:
         stream.write(data)

@@ -12,8 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from xopen import xopen
-
 from gfdb.core.errors import FormatError, GfdbError, StoreError, listing, log, suggestion
 from gfdb.core.paths import S3Path, as_path, matching
 from gfdb.core.temporary import temporary_folder
@@ -146,6 +144,8 @@ def format_of(path: Path) -> Format:
 @contextmanager
 def opened(path: Path, is_loaded: bool = False) -> Iterator[tuple[BinaryIO, BinaryIO]]:
     """The decompressed bytes of a file, and the file itself. Faults in either are named."""
+    from xopen import xopen  # late, as many jobs open only Parquet
+
     try:
         with (
             open_unnamed(path) as raw,
