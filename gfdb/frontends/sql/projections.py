@@ -20,7 +20,7 @@ from gfdb.frontends.scalars import apply_scalar
 from gfdb.frontends.sql.tokens import Nodes, at, split
 
 LEAST_PIECE_ROWS = 512
-BYTES_FOR_LISTS = MEGABYTE  # of a piece, as a scalar that gives lists has many times as much
+BYTES_FOR_LISTS = 2 * MEGABYTE  # in a piece, since lists are many times the size of their input
 LONGEST_CONSTANT = 100  # each row of a piece gets a copy
 _LITERAL_KINDS = {"string_const", "numeric_const", "parameter"}
 _LITERAL_WORDS = {"true", "false", "null", "-"}
