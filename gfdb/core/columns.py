@@ -92,7 +92,7 @@ def repeated(value: str, count: int) -> pa.Array:
     """A column of one text. The batches of a long table share its buffers."""
     if count * (8 + len(value)) > MOST_SHARED_BYTES:
         return _repeated.__wrapped__(value, count)
-    return _repeated(value, 1 << (count - 1).bit_length()).slice(0, count)
+    return _repeated(value, 1 << int(count - 1).bit_length()).slice(0, count)
 
 
 @functools.lru_cache(maxsize=4)
