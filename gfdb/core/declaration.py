@@ -55,6 +55,17 @@ class Declaration:
         }
 
     @property
+    def column_names(self) -> list[str]:
+        """The parameters of a scalar that take columns; the others are its options."""
+        return [name for name, parameter in self.parameters.items() if parameter.is_positional]
+
+    @property
+    def result_type(self) -> Any:
+        """Of a scalar."""
+        [type] = set(self.overloads.values())
+        return type
+
+    @property
     def result_names(self) -> tuple[str, ...]:
         """The fields of the named tuple that it returns; none if it returns one table."""
         return getattr(typing.get_type_hints(self.function)["return"], "_fields", ())

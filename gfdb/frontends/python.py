@@ -110,13 +110,9 @@ def _result_type(operation: str, names: tuple[str, ...]) -> Any:
 
 
 def _scalar(declaration: Declaration) -> Callable[..., Any]:
-    columns = [
-        name for name, parameter in declaration.parameters.items() if parameter.is_positional
-    ]
-
     def function(*positional: Any, **named: Any) -> Any:
         options = declaration.bind(positional, named)
-        values = [options.pop(name) for name in columns]
+        values = [options.pop(name) for name in declaration.column_names]
 
         def on_series(series: Sequence[pl.Series]) -> pl.Series:
             rows = 0 if 0 in map(len, series) else max(map(len, series))
@@ -167,8 +163,7 @@ def _is_single(value: Any) -> bool:
 
 
 def _polars_type(declaration: Declaration) -> Any:
-    [result] = set(declaration.overloads.values())
-    return pl.Series(pa.array([], result)).dtype
+    return pl.Series(pa.array([], declaration.result_type)).dtype
 
 
 def convert(

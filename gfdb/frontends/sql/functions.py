@@ -27,16 +27,15 @@ _OPTION_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"
 
 
 def register_scalar(engine: Engine, declaration: Declaration) -> None:
-    columns = [name for name, p in declaration.parameters.items() if p.is_positional]
+    columns = declaration.column_names
     options = [p for p in declaration.parameters.values() if not p.is_positional]
-    [result] = set(declaration.overloads.values())
     given, *others = declaration.overloads
     types = [_SQL_TYPES[given]] * len(columns) + [_OPTION_TYPES[p.type] for p in options]
     engine.connection.create_function(
         f"_{declaration.name}",
         _arrow_function(engine, declaration, len(columns)),
         None if others else [duckdb.sqltype(name) for name in types],  # none takes any type
-        duckdb.sqltype(_sql_type(result)),
+        duckdb.sqltype(_sql_type(declaration.result_type)),
         type=duckdb.func.PythonUDFType.ARROW,
         null_handling=duckdb.func.FunctionNullHandling.SPECIAL,
     )
@@ -60,7 +59,7 @@ def _literal(value: Any) -> str:
 
 def _arrow_function(engine: Engine, declaration: Declaration, width: int) -> Callable[..., Any]:
     names = list(declaration.parameters)[width:]
-    schema = pa.schema({"result": next(iter(declaration.overloads.values()))})
+    schema = pa.schema({"result": declaration.result_type})
 
     @functools.lru_cache(typed=True)
     def checked(*values: Any) -> dict[str, Any]:

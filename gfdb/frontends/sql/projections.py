@@ -115,12 +115,12 @@ class _Planner:
             else:
                 positional.append(value)
         options = declaration.bind(positional, named)
-        values = [options.pop(p.name) for p in declaration.parameters.values() if p.is_positional]
+        values = [options.pop(name) for name in declaration.column_names]
         inputs = [value if isinstance(value, Computed) else _constant(value) for value in values]
         if not all(i.type in declaration.overloads or pa.types.is_integer(i.type) for i in inputs):
             raise _NotPlainError
         return Computed(
-            next(iter(declaration.overloads.values())),
+            declaration.result_type,
             frozenset().union(*(one.needs for one in inputs)),
             lambda piece: apply_scalar(declaration, [one.of(piece) for one in inputs], options),
         )
